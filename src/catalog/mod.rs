@@ -1,0 +1,14 @@
+//! Snapshots of tools, and finding things in them. Nothing here does I/O.
+
+pub mod cursor;
+pub mod matching;
+pub mod ranking;
+pub mod schema;
+pub mod signature;
+mod snapshot;
+mod tool;
+mod visibility;
+
+pub use snapshot::{Catalog, Listing, Server, Tools};
+pub use tool::Tool;
+pub use visibility::Rules;

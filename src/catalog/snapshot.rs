@@ -1,0 +1,177 @@
+//! The servers and tools that one caller sees at one moment.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::Tool;
+use crate::model::{Code, Coverage, Error, Gap, Json, Next, ServerType, State, Status, Summary, id, limits, text};
+
+/// Tools in their backend's order.
+#[derive(Default)]
+pub struct Tools {
+    list: Vec<Arc<Tool>>,
+    by_name: HashMap<String, usize>,
+    fingerprint: u64,
+}
+
+impl Tools {
+    /// A name that is already there is left as it was, since a repeated page repeats its tools.
+    pub fn add(&mut self, tool: Arc<Tool>) {
+        if !self.by_name.contains_key(&tool.name) {
+            self.by_name.insert(tool.name.clone(), self.list.len());
+            self.fingerprint = id::fingerprint((self.fingerprint, tool.fingerprint));
+            self.list.push(tool);
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Arc<Tool>> {
+        self.by_name.get(name).map(|at| &self.list[*at])
+    }
+}
+
+impl std::ops::Deref for Tools {
+    type Target = [Arc<Tool>];
+
+    fn deref(&self) -> &Self::Target {
+        &self.list
+    }
+}
+
+impl FromIterator<Arc<Tool>> for Tools {
+    fn from_iter<I: IntoIterator<Item = Arc<Tool>>>(tools: I) -> Self {
+        let mut all = Self::default();
+        tools.into_iter().for_each(|tool| all.add(tool));
+        all
+    }
+}
+
+/// What one backend offers.
+#[derive(Default)]
+pub struct Listing {
+    pub instructions: Option<String>,
+    pub tools: Tools,
+    /// What is missing from it, if anything.
+    pub gap: Option<String>,
+}
+
+impl Listing {
+    /// Keeps every good tool, and names the others in `gap`.
+    pub fn new(instructions: Option<String>, definitions: Vec<Json>, gap: Option<String>) -> Self {
+        let mut gaps = Vec::from_iter(gap);
+        if definitions.len() > limits::TOOLS_PER_SERVER {
+            gaps.push(format!("only its first {} tools are kept", limits::TOOLS_PER_SERVER));
+        }
+        let (mut tools, mut malformed) = (Tools::default(), Vec::new());
+        for definition in definitions.into_iter().take(limits::TOOLS_PER_SERVER) {
+            match Tool::new(definition) {
+                Ok(tool) => tools.add(tool.into()),
+                Err(which) => malformed.push(which),
+            }
+        }
+        if !malformed.is_empty() {
+            gaps.push(format!("skipped {} malformed: {}", malformed.len(), text::clip(&malformed.join("; "), 300)));
+        }
+        Self { instructions: instructions.filter(|text| !text.trim().is_empty()), tools, gap: (!gaps.is_empty()).then(|| gaps.join("; ")) }
+    }
+
+    pub fn definitions(&self) -> Vec<Json> {
+        self.tools.iter().map(|tool| tool.definition.clone()).collect()
+    }
+}
+
+#[derive(Clone)]
+pub struct Server {
+    pub state: State,
+    pub tags: Vec<String>,
+    /// The visible part of what it offers, if that is known.
+    pub listing: Option<Arc<Listing>>,
+    /// How many tools a remote says it has, when they were not fetched.
+    pub counted: Option<(usize, bool)>,
+}
+
+impl Server {
+    /// A server of which only the state is known.
+    pub fn unlisted(name: &str, status: Status, error: Option<String>) -> Self {
+        let state = State { server: name.into(), r#type: ServerType::External, status, available: status == Status::Connected, load_tracked: true, error };
+        Self { state, tags: Vec::new(), listing: None, counted: None }
+    }
+
+    pub fn listed(name: &str, listing: Listing) -> Self {
+        Self { listing: Some(listing.into()), ..Self::unlisted(name, Status::Connected, None) }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.state.server
+    }
+
+    pub fn tools(&self) -> &[Arc<Tool>] {
+        self.listing.as_ref().map_or(&[], |listing| &listing.tools)
+    }
+
+    pub fn tool(&self, name: &str) -> Option<&Arc<Tool>> {
+        self.listing.as_ref()?.tools.get(name)
+    }
+
+    pub fn instructions(&self) -> Option<&String> {
+        self.listing.as_ref()?.instructions.as_ref()
+    }
+
+    pub fn summary(&self) -> Summary {
+        let (tool_count, has_instructions) = self.counted.unwrap_or((self.tools().len(), self.instructions().is_some()));
+        // A list says why under `sources`, which keeps its rows alike.
+        Summary { state: State { error: None, ..self.state.clone() }, tool_count, has_instructions }
+    }
+
+    fn gap(&self) -> Option<Gap> {
+        let State { status, available, .. } = self.state;
+        let reason = match (status, &self.listing) {
+            (Status::Disabled, _) => self.state.error.clone()?,
+            (Status::Loading, Some(listing)) => listing.gap.clone()?,
+            (Status::Loading, None) => "still starting".into(),
+            _ if !available => self.state.error.clone().unwrap_or_else(|| "not available".into()),
+            (_, listing) => listing.as_ref()?.gap.clone()?,
+        };
+        Some(Gap { server: self.name().into(), status, available, reason })
+    }
+
+    /// Why a call cannot go to this server now.
+    pub fn refusal(&self) -> Error {
+        let name = self.name().to_owned();
+        let cause = self.state.error.as_ref().map_or_else(|| ".".into(), |cause| format!(": {cause}"));
+        match self.state.status {
+            Status::Loading | Status::Idle | Status::Connected => Code::ServerLoading.because(format!("Server `{name}` is still loading.")).next(Next::Wait(name)),
+            Status::AwaitingOauth => Code::ServerAwaitingOauth.because(format!("Server `{name}` needs a login{cause}")).next(Next::Login(name)),
+            Status::Disabled if self.state.error.is_none() => {
+                Code::ServerUnavailable.because(format!("Server `{name}` is disabled.")).command(format!("mcp enable {}", text::shell_word(&name)))
+            }
+            status => Code::ServerUnavailable.because(format!("Server `{name}` is unavailable ({status}){cause}")).next(Next::Logs(name)),
+        }
+    }
+}
+
+/// Servers in name order.
+pub struct Catalog {
+    pub servers: Vec<Server>,
+    /// Changes whenever a visible tool or a server's instructions do.
+    pub inventory: u64,
+    pub coverage: Coverage,
+}
+
+impl Catalog {
+    pub fn new(mut servers: Vec<Server>) -> Self {
+        servers.sort_by(|a, b| a.name().cmp(b.name()));
+        let listed = servers.iter().filter_map(|server| server.listing.as_ref().map(|listing| (server.name(), listing.tools.fingerprint, &listing.instructions)));
+        let inventory = listed.fold(0, |so_far, server| id::fingerprint((so_far, server)));
+        let sources: Vec<_> = servers.iter().filter_map(Server::gap).collect();
+        let complete = sources.iter().all(|gap| gap.status == Status::Disabled);
+        Self { servers, inventory, coverage: Coverage { complete, sources } }
+    }
+
+    pub fn server(&self, name: &str) -> Option<&Server> {
+        self.servers.binary_search_by(|server| server.name().cmp(name)).ok().map(|at| &self.servers[at])
+    }
+
+    pub fn tools(&self) -> impl Iterator<Item = (&Server, &Arc<Tool>)> {
+        self.servers.iter().flat_map(|server| server.tools().iter().map(move |tool| (server, tool)))
+    }
+}

@@ -1,0 +1,100 @@
+//! One tool, as its backend defined it.
+
+use std::sync::OnceLock;
+
+use serde_json::Value;
+
+use super::signature;
+use crate::model::{Json, Object, Safety, id, text};
+
+pub struct Tool {
+    pub name: String,
+    pub description: Option<String>,
+    pub safety: Safety,
+    /// The whole definition, unknown fields and all.
+    pub definition: Json,
+    pub input_schema: Json,
+    pub fingerprint: u64,
+    summary: OnceLock<Summary>,
+    compiled: OnceLock<Box<Compiled>>,
+}
+
+/// What a list shows of the schema.
+pub struct Summary {
+    pub required_args: usize,
+    pub optional_args: usize,
+    pub signature: String,
+}
+
+/// What a call needs. Most tools are never called, so it is made on first use.
+pub struct Compiled {
+    pub schema: Value,
+    /// A schema that does not compile accepts anything, and the backend judges.
+    pub validator: Option<jsonschema::Validator>,
+}
+
+impl Tool {
+    /// The error says which tool is malformed, and how.
+    pub fn new(definition: Json) -> Result<Self, String> {
+        let fields = definition.object().unwrap_or_default();
+        let name = fields.text("name").filter(|name| !name.trim().is_empty()).ok_or("one without a name")?;
+        let input_schema = match fields.get("inputSchema") {
+            Some(schema) if schema.is_object() => schema.clone(),
+            Some(schema) if !schema.is_null() => return Err(format!("`{}`, whose inputSchema is not an object", text::clip(&name, 80))),
+            _ => Object::default().with("type", "object").into(),
+        };
+        let annotations = fields.object("annotations").unwrap_or_default();
+        let hint = |name| annotations.get(name).and_then(Json::decode::<bool>);
+        let safety = match (hint("readOnlyHint"), hint("destructiveHint")) {
+            (Some(true), _) => Safety::ReadOnly,
+            (_, Some(true)) => Safety::Destructive,
+            (_, Some(false)) => Safety::Additive,
+            (_, None) => Safety::Unstated,
+        };
+        Ok(Self {
+            name: name.into(),
+            description: fields.text("description").filter(|text| !text.trim().is_empty()).map(Into::into),
+            safety,
+            input_schema,
+            fingerprint: id::fingerprint(&definition),
+            definition,
+            summary: OnceLock::new(),
+            compiled: OnceLock::new(),
+        })
+    }
+
+    /// A tool of which a remote told only how many arguments it has.
+    pub fn without_schema(definition: Json, required_args: usize, optional_args: usize) -> Result<Self, String> {
+        let tool = Self::new(definition)?;
+        let _ = tool.summary.set(Summary { required_args, optional_args, signature: format!("{}(…)", tool.name) });
+        Ok(tool)
+    }
+
+    /// The same tool, with some fields of its definition replaced.
+    pub fn amended(&self, amend: impl FnOnce(&mut Object)) -> Self {
+        let mut fields = self.fields();
+        amend(&mut fields);
+        Self::new(fields.into()).expect("an amendment keeps the name and the schema")
+    }
+
+    pub fn fields(&self) -> Object {
+        self.definition.object().unwrap_or_default()
+    }
+
+    pub fn summary(&self) -> &Summary {
+        self.summary.get_or_init(|| {
+            let schema = self.input_schema.to_value();
+            let fields = super::schema::Shape::of(&schema).fields();
+            let required_args = fields.iter().filter(|field| field.is_required).count();
+            Summary { required_args, optional_args: fields.len() - required_args, signature: signature::of_tool(&self.name, &schema) }
+        })
+    }
+
+    pub fn compiled(&self) -> &Compiled {
+        self.compiled.get_or_init(|| {
+            let schema = self.input_schema.to_value();
+            let validator = jsonschema::options().should_validate_formats(false).build(&schema).ok();
+            Box::new(Compiled { schema, validator })
+        })
+    }
+}

@@ -1,0 +1,148 @@
+//! The commands and the options that they share. Each command's own options stand beside its code.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use super::{import, model, presets, query, run, serve, servers, setup, targets, tokens, trust};
+
+/// Any number of MCP servers behind three verbs: inspect, search and run
+#[derive(Parser)]
+#[command(name = "toolspan", bin_name = "toolspan", version, max_term_width = 110, after_help = "\
+Examples:
+  toolspan import                                  Take the servers from your other MCP clients
+  toolspan search read a file                      Find a tool
+  toolspan run filesystem/read_text_file path=a.md Call it")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub shared: Shared,
+}
+
+// Deferred, so that a call does not pay for building every other command's options.
+#[derive(Subcommand)]
+#[command(defer = true)]
+pub enum Command {
+    /// Print a short playbook, the servers and their own instructions
+    #[command(after_help = "Example:\n  toolspan instructions --tags web")]
+    Instructions,
+    /// Show the servers, one server's tools, one tool's schema, or a saved result
+    #[command(after_help = "Examples:\n  toolspan inspect\n  toolspan inspect git\n  toolspan inspect git/git_log\n  toolspan inspect --search 'git/*diff*' --glob\n  toolspan inspect @7f3k9q --match ERROR")]
+    Inspect(query::InspectArgs),
+    /// Find tools by what they do, best first
+    #[command(after_help = "Examples:\n  toolspan search commit history\n  toolspan search rename a file --server filesystem")]
+    Search(query::SearchArgs),
+    /// Call one tool
+    #[command(after_help = "Examples:\n  toolspan run git/git_log repo_path=. max_count=3\n  toolspan run memory/search_nodes --args '{\"query\": \"tea\"}' --select '.entities[].name'\n  toolspan run filesystem/write_file path=copy.md --arg-file content=README.md --dry-run")]
+    Run(run::RunArgs),
+    /// Read a resource that a tool's result linked to
+    #[command(after_help = "Example:\n  toolspan read demo://resource/1")]
+    Read(run::ReadArgs),
+    /// Start servers and wait until they are connected
+    #[command(after_help = "Example:\n  toolspan wait git --timeout 60000")]
+    Wait(query::WaitArgs),
+    /// Offer the three verbs as MCP tools, or manage the runtime
+    #[command(after_help = "Examples:\n  toolspan serve --transport stdio --preset web\n  toolspan serve --port 3050 --background\n  toolspan serve --status")]
+    Serve(serve::ServeArgs),
+    /// The same as `serve --transport stdio`
+    #[command(after_help = "Example:\n  toolspan proxy --read-only")]
+    Proxy(serve::FaceArgs),
+    /// Add, list and look after servers
+    #[command(subcommand, after_help = "Examples:\n  toolspan mcp add memory -- npx -y @modelcontextprotocol/server-memory\n  toolspan mcp status")]
+    Mcp(servers::McpCommand),
+    /// Name a selection of servers, with an optional policy
+    #[command(subcommand, after_help = "Example:\n  toolspan preset create browse --tags web --read-only")]
+    Preset(presets::PresetCommand),
+    /// Name remote runtimes
+    #[command(subcommand, after_help = "Example:\n  toolspan target add team https://tools.example.com --use")]
+    Target(targets::TargetCommand),
+    /// Keep the bearer token for a remote runtime
+    #[command(subcommand, after_help = "Example:\n  toolspan auth login --context team")]
+    Auth(targets::AuthCommand),
+    /// Keep an admin session with a 1MCP runtime
+    #[command(subcommand, after_help = "Example:\n  toolspan admin login --context team --username admin")]
+    Admin(targets::AdminCommand),
+    /// Issue and revoke tokens for the HTTP face
+    #[command(subcommand, after_help = "Example:\n  toolspan token create ci --tags build --read-only")]
+    Token(tokens::TokenCommand),
+    /// Take servers from other MCP clients' configs
+    #[command(after_help = "Examples:\n  toolspan import --dry-run\n  toolspan import cursor --yes\n  toolspan import ./mcp.json")]
+    Import(import::ImportArgs),
+    /// Review this project's .mcp.json and allow its servers
+    #[command(after_help = "Example:\n  toolspan trust")]
+    Trust(trust::TrustArgs),
+    /// Teach an agent or MCP client to use toolspan
+    #[command(after_help = "Examples:\n  toolspan cli-setup --claude --scope repo\n  toolspan cli-setup --client cursor --dry-run\n  toolspan cli-setup --codex --undo")]
+    CliSetup(setup::SetupArgs),
+    /// Manage the embedding model for search by meaning
+    #[command(subcommand, after_help = "Example:\n  toolspan model pull")]
+    Model(model::ModelCommand),
+    /// Check the set-up, and say how to fix what is wrong
+    #[command(after_help = "Example:\n  toolspan doctor")]
+    Doctor,
+    /// Print the script that completes commands, tools and arguments
+    #[command(after_help = "Example:\n  source <(toolspan completions bash)")]
+    Completions {
+        #[arg(value_parser = ["bash", "zsh", "fish", "elvish", "powershell"])]
+        shell: String,
+    },
+    #[command(subcommand, hide = true)]
+    Internal(Internal),
+}
+
+// The helper processes that toolspan starts.
+#[derive(Subcommand)]
+pub enum Internal {
+    Runtime {
+        #[arg(long)]
+        cache: PathBuf,
+    },
+    Reaper,
+    Select,
+}
+
+// `Session` reads the variables, since each has two names.
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Shared options (or TOOLSPAN_* variables)")]
+pub struct Shared {
+    /// A remote toolspan, 1MCP or MCP endpoint
+    #[arg(short, long, global = true)]
+    pub url: Option<String>,
+    /// A remote named with `target add`, or `local`
+    #[arg(long, global = true, value_name = "NAME")]
+    pub context: Option<String>,
+    /// Only the servers of this preset
+    #[arg(short, long, global = true, value_name = "NAME")]
+    pub preset: Option<String>,
+    /// Only servers whose tags fit, as in (web,db)+!test
+    #[arg(short = 'f', long, global = true, value_name = "EXPR", allow_hyphen_values = true)]
+    pub tag_filter: Option<String>,
+    /// Only servers with any of these tags
+    #[arg(long, global = true, value_name = "A,B")]
+    pub tags: Vec<String>,
+    /// Only tools that match, as in git/*
+    #[arg(long, global = true, value_name = "GLOB")]
+    pub allow: Vec<String>,
+    /// No tools that match
+    #[arg(long, global = true, value_name = "GLOB")]
+    pub deny: Vec<String>,
+    /// Only tools that are marked read-only
+    #[arg(long, global = true)]
+    pub read_only: bool,
+    /// Ask before tools that match, or before all `destructive` ones
+    #[arg(long, global = true, value_name = "GLOB")]
+    pub confirm: Vec<String>,
+    /// The config file, in our format or another client's
+    #[arg(short, long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// The config directory
+    #[arg(short = 'd', long, global = true, value_name = "DIR")]
+    pub config_dir: Option<PathBuf>,
+    /// Where to keep a remote's MCP session; may hold {pid} and {scope}
+    #[arg(long, global = true, value_name = "PATH", hide_short_help = true)]
+    pub cli_session_cache_path: Option<String>,
+    /// Do the work in this process, and stop the backends afterwards
+    #[arg(long, global = true)]
+    pub no_runtime: bool,
+}

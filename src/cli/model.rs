@@ -1,0 +1,74 @@
+//! `model …`.
+
+use std::io::Write;
+use std::path::Path;
+use std::time::Duration;
+
+use clap::Subcommand;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::console;
+use super::session::Session;
+use crate::engine::semantic::{self, MODEL_FILES};
+use crate::model::{Error, Result};
+use crate::platform::{self, files};
+use crate::transport::{Fault, web};
+
+/// all-MiniLM-L6-v2 as ONNX with 8-bit weights.
+const REPOSITORY: &str = "Xenova/all-MiniLM-L6-v2";
+
+#[derive(Subcommand)]
+#[command(defer = true)]
+pub enum ModelCommand {
+    /// Download all-MiniLM-L6-v2 (24 MB) from Hugging Face, or from HF_ENDPOINT. Search then uses it
+    #[command(after_help = "Example:\n  toolspan model pull")]
+    Pull,
+    /// Delete it, and search by words alone again
+    #[command(after_help = "Example:\n  toolspan model remove")]
+    Remove,
+}
+
+pub fn dispatch(session: &Session, command: ModelCommand) -> Result<()> {
+    let folder = session.paths.pulled_model();
+    let remove = || if folder.exists() { std::fs::remove_dir_all(&folder).map_err(|error| Error::file("remove", &folder, error)) } else { Ok(()) };
+    match command {
+        ModelCommand::Remove => remove().and_then(|()| console::print("The model is removed.")),
+        ModelCommand::Pull if semantic::check(&folder).is_ok() => console::print(&format!("The model is already in {}.", folder.display())),
+        ModelCommand::Pull => {
+            let parent = folder.parent().unwrap_or(&folder);
+            files::create_private_dir(parent)?;
+            // The folder appears only when it is whole and the model has run.
+            let partial = tempfile::tempdir_in(parent).map_err(|error| Error::file("write to", parent, error))?;
+            let [network, .., tokenizer] = MODEL_FILES;
+            platform::block_on(async {
+                download(session, tokenizer, partial.path()).await?;
+                download(session, network, partial.path()).await
+            })?;
+            semantic::check(partial.path())?;
+            remove()?;
+            std::fs::rename(partial.path(), &folder).map_err(|error| Error::file("create", &folder, error))?;
+            console::print(&format!("The model is in {}. Search uses it as soon as it has read your tools.", folder.display()))
+        }
+    }
+}
+
+async fn download(session: &Session, name: &str, folder: &Path) -> Result<()> {
+    let failed = |cause: String| Error::failed(format!("The download of {name} failed: {cause}.")).advice("Try again, or set embeddingModel in the config to a folder with the model.");
+    let broken = |error| failed(format!("the server {}", Fault::of_http_error(error)));
+    let hub = std::env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into());
+    let url = url::Url::parse(&format!("{}/{REPOSITORY}/resolve/main/{name}", hub.trim_end_matches('/'))).map_err(|_| failed("HF_ENDPOINT is not an address".into()))?;
+    let client = web::client(&url, &session.asker()?.caller.env).map_err(failed)?.read_timeout(Duration::from_secs(300)).build().map_err(broken)?;
+    let mut response = client.get(url).send().await.map_err(broken)?;
+    if !response.status().is_success() {
+        return Err(failed(format!("HTTP {}", response.status())));
+    }
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}").expect("the template is valid");
+    let bar = ProgressBar::new(response.content_length().unwrap_or(0)).with_style(style).with_message(name.to_owned());
+    let path = folder.join(name.rsplit('/').next().unwrap_or(name));
+    let mut file = bar.wrap_write(std::fs::File::create(&path).map_err(|error| Error::file("create", &path, error))?);
+    while let Some(chunk) = response.chunk().await.map_err(broken)? {
+        file.write_all(&chunk).map_err(|error| Error::file("write", &path, error))?;
+    }
+    bar.finish_and_clear();
+    Ok(())
+}

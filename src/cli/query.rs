@@ -1,0 +1,106 @@
+//! `instructions`, `inspect`, `search` and `wait`.
+
+use clap::Args;
+use clap_complete::ArgValueCompleter;
+
+use super::session::Session;
+use super::{complete, console};
+use crate::model::{Inspect, Reply, Report, Request, Result, Search};
+use crate::render::{self, Format};
+
+#[derive(Args)]
+pub struct InspectArgs {
+    /// A server, server/tool, or the @handle of a saved result
+    #[arg(add = ArgValueCompleter::new(complete::targets))]
+    target: Option<String>,
+    /// List the tools whose server/tool holds this text, in any case
+    #[arg(long, value_name = "QUERY")]
+    search: Option<String>,
+    /// Match the whole of server/tool, with * and ?
+    #[arg(long)]
+    glob: bool,
+    /// Match descriptions too
+    #[arg(long)]
+    include_descriptions: bool,
+    /// Show the descriptions of the matches
+    #[arg(long)]
+    show_descriptions: bool,
+    /// Rows on a page [default: 20]
+    #[arg(long)]
+    limit: Option<usize>,
+    /// Continue from an earlier page
+    #[arg(long)]
+    cursor: Option<String>,
+    /// Everything after the cursor
+    #[arg(long)]
+    all: bool,
+    /// In a saved result, find the lines that hold this text
+    #[arg(long, value_name = "TEXT")]
+    r#match: Option<String>,
+    /// Apply a jq filter to a saved result
+    #[arg(long, value_name = "JQ")]
+    select: Option<String>,
+    /// [default: toon]
+    #[arg(long)]
+    format: Option<Format>,
+}
+
+#[derive(Args)]
+pub struct SearchArgs {
+    /// What the tool should do
+    #[arg(required = true)]
+    words: Vec<String>,
+    /// Search one server only
+    #[arg(long, add = ArgValueCompleter::new(complete::servers))]
+    server: Option<String>,
+    /// Hits on a page [default: 5]
+    #[arg(long)]
+    limit: Option<usize>,
+    /// Continue from an earlier page
+    #[arg(long)]
+    cursor: Option<String>,
+    /// [default: text]
+    #[arg(long)]
+    format: Option<Format>,
+}
+
+#[derive(Args)]
+pub struct WaitArgs {
+    /// Without one, every server that is no template
+    #[arg(add = ArgValueCompleter::new(complete::servers))]
+    server: Option<String>,
+    /// How long to wait
+    #[arg(long, value_name = "MS", default_value_t = 30_000)]
+    timeout: u64,
+    /// [default: toon]
+    #[arg(long)]
+    format: Option<Format>,
+}
+
+pub fn instructions(session: &Session) -> Result<()> {
+    let Report::Servers(list) = session.report(Request::Instructions)? else { return Err(Reply::unexpected()) };
+    console::print(&render::instructions(&list, &session.voice()))
+}
+
+pub fn inspect(session: &Session, args: InspectArgs) -> Result<()> {
+    let InspectArgs { target, search, glob, include_descriptions, show_descriptions, limit, cursor, all, r#match, select, format } = args;
+    show(session, Request::Inspect(Inspect { target, search, glob, include_descriptions, show_descriptions, limit, cursor, all, r#match, select }), format)
+}
+
+pub fn search(session: &Session, args: SearchArgs) -> Result<()> {
+    show(session, Request::Search(Search { query: args.words.join(" "), server: args.server, limit: args.limit, cursor: args.cursor }), args.format)
+}
+
+pub fn wait(session: &Session, args: WaitArgs) -> Result<()> {
+    show(session, Request::Wait { server: args.server, timeout_ms: args.timeout }, args.format)
+}
+
+pub fn show(session: &Session, request: Request, format: Option<Format>) -> Result<()> {
+    print(session, &session.report(request)?, format)
+}
+
+pub fn print(session: &Session, report: &Report, format: Option<Format>) -> Result<()> {
+    let text = render::report(report, format, &session.voice());
+    // An outline has escaped its own text, and added colour.
+    if format == Some(Format::Text) && !matches!(report, Report::Excerpt(_)) { console::print_own(&text) } else { console::print(&text) }
+}

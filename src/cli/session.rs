@@ -1,0 +1,221 @@
+//! The shared options, resolved once, and where they send a request.
+
+use std::cell::OnceCell;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::args::Shared;
+use super::console::Console;
+use crate::config::store::Stored;
+use crate::config::{self, Paths, clients, project};
+use crate::engine::Engine;
+use crate::model::text::shell_word;
+use crate::model::{self, Asker, Code, Delivery, Error, Policy, Reply, Report, Request, Result, Scope, Selector, Step};
+use crate::platform;
+use crate::render::{Place, Voice};
+use crate::runtime::client::{self, Listener};
+use crate::source::Source;
+use crate::source::local::{Local, no_config};
+use crate::source::remote::Remote;
+use crate::source::remote::target::{LOCAL, Origin, Target, Targets};
+
+pub struct Session {
+    /// As typed. Commands that store a URL, tags or a policy take them from here, not from variables.
+    pub flags: Shared,
+    /// With the variables filled in.
+    options: Shared,
+    pub paths: Paths,
+    pub scope: Scope,
+    destination: OnceCell<Result<Destination>>,
+}
+
+#[derive(Clone)]
+pub enum Destination {
+    Runtime,
+    InProcess,
+    Remote(Box<Target>),
+}
+
+fn variable(name: &str) -> Option<String> {
+    ["TOOLSPAN_", "ONE_MCP_"].iter().find_map(|prefix| std::env::var(format!("{prefix}{name}")).ok().filter(|value| !value.is_empty()))
+}
+
+impl Shared {
+    /// A flag outranks the variables of its whole group, so that the two never conflict.
+    fn with_variables(mut self) -> Self {
+        let is_on = |name| variable(name).is_some_and(|value| !matches!(value.as_str(), "0" | "false"));
+        let list = |name| variable(name).into_iter().flat_map(|list| list.split(',').map(|item| item.trim().to_owned()).collect::<Vec<_>>());
+        if self.url.is_none() && self.context.is_none() {
+            (self.url, self.context) = (variable("URL"), variable("CONTEXT"));
+        }
+        if self.preset.is_none() && self.tag_filter.is_none() && self.tags.is_empty() {
+            (self.preset, self.tag_filter, self.tags) = (variable("PRESET"), variable("TAG_FILTER"), list("TAGS").collect());
+        }
+        if self.config.is_none() && self.config_dir.is_none() {
+            self.config = variable("CONFIG").map(Into::into);
+        }
+        self.config_dir = self.config_dir.or_else(|| variable("CONFIG_DIR").map(Into::into));
+        self.cli_session_cache_path = self.cli_session_cache_path.or_else(|| variable("CLI_SESSION_CACHE_PATH"));
+        if self.allow.is_empty() {
+            self.allow.extend(list("ALLOW"));
+        }
+        self.deny.extend(list("DENY"));
+        self.confirm.extend(list("CONFIRM"));
+        self.read_only |= is_on("READ_ONLY");
+        self.no_runtime |= is_on("NO_RUNTIME");
+        self
+    }
+
+    pub fn scope(&self) -> Result<Scope> {
+        let tags = (!self.tags.is_empty()).then(|| self.tags.join(","));
+        // Read as one glob, a comma list would match nothing, and as a denial protect nothing.
+        let split = |globs: &[String]| globs.iter().flat_map(|list| list.split(',')).map(|glob| glob.trim().to_owned()).collect::<Vec<_>>();
+        let policy = Policy { allow: (!self.allow.is_empty()).then(|| split(&self.allow)), deny: split(&self.deny), read_only: self.read_only, confirm: split(&self.confirm) };
+        policy.check().map_err(|reason| Error::usage(format!("{reason}.")))?;
+        Ok(Scope { selector: Selector::one_of(self.preset.clone(), self.tag_filter.clone(), tags)?, policy })
+    }
+}
+
+impl Session {
+    pub fn new(flags: Shared) -> Result<Self> {
+        let options = flags.clone().with_variables();
+        let paths = Paths::new(options.config_dir.as_deref(), options.config.as_deref())?;
+        Ok(Self { scope: options.scope()?, flags, options, paths, destination: OnceCell::new() })
+    }
+
+    pub fn asker(&self) -> Result<Asker> {
+        Ok(Asker::local(config::current_caller()?, self.scope.clone()))
+    }
+
+    pub fn destination(&self) -> Result<Destination> {
+        self.destination.get_or_init(|| self.find_destination()).clone()
+    }
+
+    fn find_destination(&self) -> Result<Destination> {
+        let (options, paths) = (&self.options, &self.paths);
+        let remote = |target: Target| Ok(Destination::Remote(target.into()));
+        match (&options.url, &options.context) {
+            (Some(_), Some(_)) => return Err(Code::TargetSelectorConflict.because("--url and --context cannot be combined.").advice("Drop one of them.")),
+            (Some(url), None) => return remote(Target::of_url(url, std::env::var("TOOLSPAN_TOKEN").ok().filter(|token| !token.is_empty()), paths)?),
+            // Naming a config file says which servers are meant.
+            (None, None) if options.config.is_some() => {}
+            (None, context) => {
+                let mut targets = Targets::read(paths)?;
+                if let Some(name) = context.clone().or(targets.current.take()).filter(|name| name != LOCAL) {
+                    return remote(Target::new(Origin::Context(name.clone()), targets.named(&name)?.clone())?);
+                }
+            }
+        }
+        if options.no_runtime {
+            return Ok(Destination::InProcess);
+        }
+        if options.config.is_none() {
+            let default = clients::one_mcp_directory().filter(|_| options.config_dir.is_none() && !paths.file.exists());
+            for directory in [Some(paths.home.clone()), default].into_iter().flatten() {
+                if let Some(target) = Target::discover(&directory, paths)?
+                    && client::status(paths)?.is_none()
+                {
+                    return remote(target);
+                }
+            }
+        }
+        Ok(Destination::Runtime)
+    }
+
+    /// An engine in this process, over the destination's tools.
+    pub fn own_engine(&self, asker: &Asker) -> Result<Arc<Engine>> {
+        let source = match self.destination()? {
+            Destination::Remote(target) => Source::Remote(Remote::new(*target, asker, self.options.cli_session_cache_path.clone())?.into()),
+            Destination::Runtime | Destination::InProcess => Source::Local(Local::new(self.paths.clone())),
+        };
+        Ok(Engine::new(source, self.paths.clone()))
+    }
+
+    pub fn ask(&self, request: Request) -> Result<Reply> {
+        let asker = self.asker()?;
+        match self.destination()? {
+            Destination::Runtime if !self.paths.file.exists() && !asker.caller.directory().join(project::SERVERS_FILE).exists() => Err(no_config(&self.paths)),
+            Destination::Runtime => {
+                platform::exit_on_interrupt();
+                client::ask(&self.paths, asker, request, &mut Console::default())
+            }
+            Destination::InProcess | Destination::Remote(_) => ask_in_process(&self.own_engine(&asker)?, asker, request),
+        }
+    }
+
+    pub fn report(&self, request: Request) -> Result<Report> {
+        self.ask(request)?.into_report()
+    }
+
+    /// The options that name the config, as arguments for another toolspan.
+    pub fn config_arguments(&self) -> Vec<String> {
+        let path = |path: &Path| path.display().to_string();
+        let directory = self.options.config_dir.iter().flat_map(|_| ["--config-dir".into(), path(&self.paths.home)]);
+        directory.chain(self.options.config.iter().flat_map(|_| ["--config".into(), path(&self.paths.file)])).collect()
+    }
+
+    /// The options that choose the runtime and the view, likewise.
+    pub fn arguments(&self) -> Vec<String> {
+        let mut words = self.config_arguments();
+        match self.destination.get().and_then(|found| found.as_ref().ok()) {
+            Some(Destination::Remote(target)) => match &target.origin {
+                Origin::Url => words.extend(["--url".into(), target.record.url.clone()]),
+                Origin::Context(name) => words.extend(["--context".into(), name.clone()]),
+                Origin::Discovered => {}
+            },
+            _ if self.options.context.as_deref() == Some(LOCAL) => words.extend(["--context".into(), LOCAL.into()]),
+            _ => {}
+        }
+        words.extend(self.scope.parameters().flat_map(as_flag));
+        words
+    }
+
+    /// The shared options that came from variables, for a toolspan that will not see those.
+    pub fn implied_arguments(&self) -> Vec<String> {
+        let (typed, typed_scope) = (&self.flags, self.flags.scope().unwrap_or_default());
+        let config = self.config_arguments();
+        let config = config.chunks(2).filter(|pair| if pair[0] == "--config" { typed.config.is_none() } else { typed.config_dir.is_none() });
+        let scope = self.scope.parameters().filter(|parameter| !typed_scope.parameters().any(|typed| typed == *parameter));
+        config.flatten().cloned().chain(scope.flat_map(as_flag)).collect()
+    }
+
+    pub fn voice(&self) -> Voice {
+        let place = match self.destination.get() {
+            Some(Ok(Destination::Remote(target))) if target.origin == Origin::Url => Place::Url,
+            Some(Ok(Destination::Remote(_))) => Place::Context,
+            _ => Place::Local,
+        };
+        let quoted = |words: Vec<String>| words.iter().map(|word| format!(" {}", shell_word(word))).collect();
+        Voice::Shell { view: quoted(self.arguments()), config: quoted(self.config_arguments()), place }
+    }
+}
+
+fn as_flag((name, value): (&str, &str)) -> impl Iterator<Item = String> {
+    [format!("--{name}")].into_iter().chain((name != "read-only").then(|| value.into()))
+}
+
+pub fn ask_in_process(engine: &Arc<Engine>, asker: Asker, request: Request) -> Result<Reply> {
+    let delivery = matches!(request, Request::Run(_)).then_some(Delivery::Unknown);
+    let conversation = async {
+        let (mut running, mut console) = (engine.start(&asker.into(), request), Console::default());
+        loop {
+            match running.step().await {
+                Step::Done(reply) => return reply,
+                Step::Event(event) => console.event(event),
+                Step::Ask(question, answer) => {
+                    console = Console::default();
+                    let _ = model::in_background(|| Console::default().answer(question)).await.map(|given| answer.send(given));
+                }
+            }
+        }
+    };
+    platform::block_on(async {
+        let reply = tokio::select! {
+            biased;
+            () = platform::stop_signal() => Err(Error { delivery, ..Code::Interrupted.because("Interrupted.") }),
+            reply = conversation => reply,
+        };
+        engine.shut_down().await;
+        reply
+    })
+}

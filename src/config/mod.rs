@@ -1,0 +1,27 @@
+//! The files that people write, and what they mean for one caller.
+
+pub mod clients;
+mod definition;
+pub mod dialect;
+mod document;
+pub mod edit;
+pub mod entry;
+mod environment;
+mod file;
+mod paths;
+pub mod presets;
+pub mod project;
+mod secrets;
+pub mod store;
+mod tags;
+mod template;
+pub mod variables;
+
+pub use definition::{Definition, Launch, Process, Resolver, Web};
+pub use document::Document;
+pub use entry::{Entry, OAuth, Protocol, Transport};
+pub use environment::{ambient, current_caller};
+pub use file::{Config, Serve, Server, Settings};
+pub use paths::Paths;
+pub use secrets::{MASK, Secrets, masked_words};
+pub use tags::TagFilter;

@@ -1,0 +1,138 @@
+//! Answers every request, for every face.
+
+mod arguments;
+mod discover;
+mod gate;
+mod metrics;
+mod run;
+mod saved;
+mod search;
+pub mod select;
+pub mod semantic;
+mod spelling;
+mod store;
+mod wait;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+pub use arguments::typed;
+use tokio_util::task::TaskTracker;
+
+use crate::config::Paths;
+use crate::model::{Asker, Code, Delivery, Error, Link, Names, Reply, Report, Request, Result, Running};
+use crate::source::{Need, Reach, Source};
+
+pub struct Engine {
+    source: Source,
+    pub paths: Paths,
+    /// Counts the requests under way, so that a shutdown can wait for them.
+    pub requests: TaskTracker,
+    metrics: metrics::Metrics,
+    indexes: search::Indexes,
+}
+
+/// One request's surroundings.
+struct Context<'a> {
+    engine: &'a Engine,
+    asker: &'a Asker,
+    reach: Reach,
+    link: &'a Link,
+}
+
+impl Engine {
+    pub fn new(source: Source, paths: Paths) -> Arc<Self> {
+        Arc::new(Self { source, paths, requests: TaskTracker::new(), metrics: Default::default(), indexes: Default::default() })
+    }
+
+    /// The one way in.
+    pub fn start(self: &Arc<Self>, asker: &Arc<Asker>, request: Request) -> Running {
+        let (engine, asker, counted) = (self.clone(), asker.clone(), self.requests.token());
+        Running::new(|link| async move {
+            let _counted = counted;
+            match request {
+                Request::Run(call) => {
+                    let mut audit = engine.metrics.audit(&asker, &call.tool, Instant::now());
+                    let reply = async { run::run(&engine.context(&asker, &link)?, call).await }.await;
+                    // Whatever fails after the call has left says so itself.
+                    let reply = reply.map_err(|error| Error { delivery: error.delivery.or(Some(Delivery::NotSent)), ..error });
+                    audit.note(&reply);
+                    reply
+                }
+                query => Box::pin(engine.context(&asker, &link)?.answer(query)).await,
+            }
+        })
+    }
+
+    fn context<'a>(&'a self, asker: &'a Asker, link: &'a Link) -> Result<Context<'a>> {
+        Ok(Context { engine: self, asker, reach: self.source.reach(asker)?, link })
+    }
+
+    /// What `serve` does before its first request. It fails if the config or the selector is wrong.
+    pub fn start_static_servers(&self, asker: &Asker) -> Result<()> {
+        if let Reach::Local(view) = self.source.reach(asker)? {
+            view.wake_static();
+        }
+        Ok(())
+    }
+
+    /// Stops backends that have been idle too long, and returns how many still run.
+    pub fn sweep(&self) -> usize {
+        if let Source::Local(local) = &self.source { local.sweep() } else { 0 }
+    }
+
+    /// False once the files that describe every running backend have been deleted.
+    pub fn has_config(&self) -> bool {
+        self.paths.file.exists() || self.paths.home.exists()
+    }
+
+    pub fn metrics_text(&self) -> String {
+        self.metrics.to_text(self.requests.len(), self.sweep())
+    }
+
+    /// Stops the backends, once cancellations that are on their way have reached them.
+    pub async fn shut_down(&self) {
+        tokio::time::sleep(std::time::Duration::from_millis(if self.metrics.has_cancelled() { 100 } else { 0 })).await;
+        if let Source::Local(local) = &self.source {
+            local.shut_down().await;
+        }
+    }
+}
+
+impl Context<'_> {
+    async fn answer(self, request: Request) -> Result<Reply> {
+        if let Some(report) = self.reach.forward(&request).await? {
+            return Ok(Reply::Report(report));
+        }
+        Ok(Reply::Report(match request {
+            Request::Run(call) => return run::run(&self, call).await,
+            Request::Read { uri } => return run::read(&self, &uri).await.map(Reply::Ran),
+            Request::Inspect(inspect) => discover::inspect(&self, inspect).await?,
+            Request::Search(search) => Report::Search(search::ranked(&self, search).await?),
+            Request::Instructions => Report::Servers(discover::servers(&self, Need::Everything).await?),
+            Request::Wait { server, timeout_ms } => Report::Wait(wait::wait(&self, server, timeout_ms).await?),
+            Request::Names => Report::Names(Names { servers: self.reach.names().await?, read_only: self.reach.rules().is_read_only() }),
+            Request::Tools { server, effort } => Report::Tools(discover::tools(&self, server, effort).await?),
+            Request::Status { server } => {
+                let (view, known) = (self.local()?, discover::catalog_of(&self, server.as_deref(), Need::Known).await?);
+                let names = known.servers.iter().map(|known| known.name()).filter(|name| server.as_ref().is_none_or(|server| server == name));
+                Report::Instances(view.status(&names.collect::<Vec<_>>()))
+            }
+            Request::Logs { server, after } => {
+                discover::catalog_of(&self, Some(&server), Need::Known).await?;
+                Report::Logs(self.local()?.logs(&server, after)?)
+            }
+            Request::Restart(restart) => {
+                discover::catalog_of(&self, Some(&restart.server), Need::Known).await?;
+                Report::Instances(self.local()?.restart(&restart.server, restart.instance.as_deref(), self.link).await?)
+            }
+        }))
+    }
+
+    fn local(&self) -> Result<&crate::source::local::View> {
+        match &self.reach {
+            Reach::Local(view) => Ok(view),
+            Reach::Remote(_) => Err(Code::CapabilityOperationUnsupported.because("This remote does not show its processes.").next(crate::model::Next::ListServers)),
+        }
+    }
+}

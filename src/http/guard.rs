@@ -1,0 +1,161 @@
+//! The one layer in front of every route: Host, Origin, token, size and concurrency.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+
+use axum::extract::{FromRequest, Request, State};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use url::Url;
+
+use super::{Service, failure};
+use crate::auth::tokens::{self, Token, Tokens};
+use crate::config::Paths;
+use crate::config::store::Stored;
+use crate::model::{self, Asker, Code, Delivery, Error, Privilege, Result, Scope, Selector, limits, lock};
+use crate::platform::files::Stamps;
+use crate::source::remote::IDENTITY_ROUTE;
+use crate::transport::web;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    ByToken,
+    /// Only on loopback.
+    Open,
+}
+
+pub struct Guard {
+    paths: Paths,
+    address: SocketAddr,
+    /// By digest. The file is checked on each request, so a revocation takes effect at once.
+    tokens: Mutex<Option<(Stamps, HashMap<String, Arc<Token>>)>>,
+    slots: Arc<Semaphore>,
+}
+
+/// What a request that got past the guard may do. It counts as in flight while this lives.
+#[derive(Clone)]
+pub struct Pass {
+    pub asker: Arc<Asker>,
+    pub privilege: Privilege,
+    pub trace: Option<String>,
+    _slot: Arc<OwnedSemaphorePermit>,
+}
+
+impl Guard {
+    pub fn new(paths: &Paths, address: SocketAddr) -> Self {
+        Self { paths: paths.clone(), address, tokens: Mutex::default(), slots: Semaphore::new(limits::HTTP_REQUESTS).into() }
+    }
+
+    fn token(&self, secret: &str) -> Option<Arc<Token>> {
+        let mut known = lock(&self.tokens);
+        known.take_if(|(stamps, _)| !stamps.are_current());
+        let (_, by_digest) = known.get_or_insert_with(|| {
+            let stamps = Stamps::of([Tokens::path(&self.paths)]);
+            let stored = Tokens::read(&self.paths).inspect_err(|error| tracing::error!(%error, "no token is accepted")).unwrap_or_default();
+            (stamps, stored.tokens.into_iter().map(|token| (token.sha256.clone(), token.into())).collect())
+        });
+        by_digest.get(&tokens::digest(secret)).cloned()
+    }
+}
+
+pub async fn admit(State(service): State<Arc<Service>>, mut request: Request, next: Next) -> Response {
+    let refuse = |status, error: Error| failure(status, &error.delivered(Delivery::NotSent));
+    if let Err(reason) = check_addressing(&service, request.headers()) {
+        return refuse(StatusCode::FORBIDDEN, Code::AuthForbidden.because(reason).advice("If the name is yours, give it to `toolspan serve --allowed-host`."));
+    }
+    if [IDENTITY_ROUTE, "/health", "/health/live", "/health/ready"].contains(&request.uri().path()) {
+        return next.run(request).await;
+    }
+    let bearer = text(request.headers(), header::AUTHORIZATION.as_str()).and_then(|value| value.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    let token = bearer.and_then(|(_, secret)| service.guard.token(secret.trim()));
+    if token.is_none() && service.settings.access == Access::ByToken {
+        let mut response = refuse(StatusCode::UNAUTHORIZED, Code::AuthRequired.because("The bearer token is missing or not valid.").command("token create NAME"));
+        response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer error=\"invalid_token\""));
+        return response;
+    }
+    if text(request.headers(), header::CONTENT_LENGTH.as_str()).and_then(|length| length.parse().ok()).is_some_and(|length: usize| length > limits::MESSAGE_BYTES) {
+        return too_large().into_response();
+    }
+    let Ok(slot) = service.guard.slots.clone().try_acquire_owned() else {
+        return refuse(StatusCode::TOO_MANY_REQUESTS, Error::too_large("The load", limits::HTTP_REQUESTS, "requests in flight"));
+    };
+    let mut asker = Asker::clone(&service.own);
+    asker.scope = match scope_in(request.uri().query().unwrap_or_default()) {
+        Ok(scope) => scope,
+        Err(error) => return refuse(StatusCode::BAD_REQUEST, error),
+    };
+    if let Some(token) = &token {
+        asker.bounds.push(token.scope.clone());
+        // A new token under an old name does not inherit its saved results.
+        asker.owner = format!("{}#{}", token.name, token.sha256.get(..8).unwrap_or_default());
+    }
+    let privilege = if token.is_some_and(|token| token.admin) { Privilege::Operate } else { Privilege::Call };
+    let trace = text(request.headers(), "traceparent").and_then(model::checked_trace);
+    request.extensions_mut().insert(Pass { asker: asker.into(), privilege, trace, _slot: slot.into() });
+    next.run(request).await
+}
+
+pub fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// Stops a web page from reaching us, directly or by rebinding its own name to our address.
+fn check_addressing(service: &Service, headers: &HeaderMap) -> Result<(), &'static str> {
+    let is_named = |url: &Url| url.host_str().is_some_and(|host| service.settings.allowed_hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(host)));
+    let is_own_host = |host: &str| {
+        // A bare address cannot be rebound.
+        let is_own = |url: Url| web::is_loopback(&url) || is_named(&url) || (url.domain().is_none() && !service.guard.address.ip().is_loopback());
+        host.parse().is_ok_and(|address: SocketAddr| address.ip().is_loopback()) || (!host.contains(['@', '/']) && Url::parse(&format!("http://{host}")).is_ok_and(is_own))
+    };
+    let is_own_origin = |origin: &HeaderValue| origin.to_str().ok().and_then(|origin| Url::parse(origin).ok()).is_some_and(|url| web::is_loopback(&url) || is_named(&url));
+    if !text(headers, header::HOST.as_str()).is_some_and(is_own_host) {
+        return Err("The Host header does not name this server.");
+    }
+    headers.get(header::ORIGIN).is_none_or(is_own_origin).then_some(()).ok_or("Requests from that Origin are refused.")
+}
+
+/// How the caller narrows its own view.
+fn scope_in(query: &str) -> Result<Scope> {
+    let mut scope = Scope::default();
+    for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
+        let value = value.into_owned();
+        let selector = match &*name {
+            "preset" => Selector::Preset(value),
+            "tag-filter" | "filter" => Selector::TagFilter(value),
+            "tags" => Selector::Tags(value),
+            other => {
+                match other {
+                    "allow" => scope.policy.allow.get_or_insert_default().push(value),
+                    "deny" => scope.policy.deny.push(value),
+                    "confirm" => scope.policy.confirm.push(value),
+                    "read-only" | "readOnly" | "read_only" | "readonly" => scope.policy.read_only |= !matches!(value.as_str(), "false" | "0"),
+                    _ => {}
+                }
+                continue;
+            }
+        };
+        if scope.selector.replace(selector).is_some() {
+            return Err(Selector::conflict());
+        }
+    }
+    Ok(scope)
+}
+
+fn too_large() -> Error {
+    Error::too_large("The request", limits::MESSAGE_BYTES, "bytes").delivered(Delivery::NotSent)
+}
+
+/// A request's body within the limit, which a chunked one can only be held to as it arrives.
+pub struct Payload(pub Bytes);
+
+impl<S: Sync> FromRequest<S> for Payload {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        axum::body::to_bytes(request.into_body(), limits::MESSAGE_BYTES).await.map(Self).map_err(|_| too_large())
+    }
+}

@@ -1,0 +1,160 @@
+//! The MCP face over Streamable HTTP.
+//!
+//! A session id carries all that we need to remember of a client, so no session is stored, none can
+//! pile up, and any replica can take any request.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Extension;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, StreamExt, stream};
+use rmcp::ErrorData;
+use rmcp::model::{ErrorCode, ProtocolVersion};
+use tokio::sync::mpsc;
+
+use super::guard::{Pass, Payload, text};
+use super::{Service, Sessions, json_response};
+use crate::mcp::{self, Abilities, Answer, Client};
+use crate::model::{Json, Object, id};
+use crate::transport::envelope::{Frame, Message};
+use crate::transport::headers;
+use crate::transport::lines::Line;
+
+/// A silent call gets a comment this often, so that proxies keep its connection.
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+const SESSION_LENGTH: usize = 26;
+
+pub async fn post(State(service): State<Arc<Service>>, Extension(pass): Extension<Pass>, head: HeaderMap, Payload(body): Payload) -> Response {
+    let refuse = |status, id: Option<&Json>, error: ErrorData| json_response(status, Frame::error(id, &error));
+    let session = text(&head, headers::SESSION).filter(|_| service.settings.sessions == Sessions::Issued);
+    let abilities = session.map_or(Some(Abilities::default()), abilities_in);
+    let client = Client {
+        asker: pass.asker.clone(),
+        options: service.settings.mcp,
+        session: session.map(|session| [&pass.asker.owner, session].join("\0").into()),
+        abilities: abilities.unwrap_or_default(),
+        trace: pass.trace.clone(),
+    };
+    let face = service.runtime.face.clone();
+    if let Some(batch) = mcp::batch_in(&body) {
+        return face.answer_batch(&client, batch).await.map_or_else(|| StatusCode::ACCEPTED.into_response(), |frame| json_response(StatusCode::OK, frame));
+    }
+    let (id, method, params) = match Line::Whole(body).message().await {
+        Ok(Message::Request { id, method, params }) => (id, method, params),
+        Ok(other) => {
+            face.accept(&client, other);
+            return StatusCode::ACCEPTED.into_response();
+        }
+        Err(malformed) => return refuse(StatusCode::BAD_REQUEST, malformed.id.as_ref(), mcp::refusal(&malformed)),
+    };
+    let is_modern = match check_headers(&head, &method, &params) {
+        _ if abilities.is_none() && method != "initialize" => return refuse(StatusCode::NOT_FOUND, Some(&id), ErrorData::invalid_request("Session not found.", None)),
+        Ok(is_modern) => is_modern,
+        Err(error) => return refuse(StatusCode::BAD_REQUEST, Some(&id), error),
+    };
+    let new_session = (method == "initialize" && service.settings.sessions == Sessions::Issued).then(|| session_for(Abilities::of(params.object("capabilities"))));
+
+    let (outbox, interim) = mpsc::unbounded_channel();
+    let (own_id, is_subscription) = (id.clone(), method == "subscriptions/listen");
+    let answer = async move {
+        let _in_flight = pass;
+        tokio::select! {
+            biased;
+            answer = face.answer(&client, &own_id, &method, params, &outbox) => answer,
+            // It never ends by itself, and must not hold up a shutdown.
+            () = service.runtime.leaving.cancelled(), if is_subscription => None,
+        }
+    };
+    let mut response = Exchange { id, answer: Some(answer.boxed()), last: None, interim }.respond(is_modern).await;
+    response.headers_mut().extend(new_session.map(|session| (header::HeaderName::from_static(headers::SESSION), session)));
+    response
+}
+
+/// A random part, then one digit for the client's abilities.
+fn session_for(abilities: Abilities) -> HeaderValue {
+    let digit = u8::from(abilities.form) + 2 * u8::from(abilities.url);
+    HeaderValue::try_from(format!("{}.{digit}", id::random(SESSION_LENGTH))).expect("it is ASCII")
+}
+
+fn abilities_in(session: &str) -> Option<Abilities> {
+    let (_, digit) = session.split_once('.').filter(|(random, _)| random.len() == SESSION_LENGTH)?;
+    digit.parse().ok().map(|digit: u8| Abilities { form: digit & 1 != 0, url: digit & 2 != 0 })
+}
+
+/// Returns whether the request is of revision 2026-07-28, whose headers must agree with its body.
+fn check_headers(head: &HeaderMap, method: &str, params: &Object) -> Result<bool, ErrorData> {
+    let meta = params.object("_meta").unwrap_or_default();
+    let (stated, in_body) = (text(head, headers::VERSION), meta.text(mcp::VERSION_KEY));
+    let Some(version) = in_body.as_deref().or(stated).filter(|_| method != "initialize") else { return Ok(false) };
+    let Some(known) = ProtocolVersion::KNOWN_VERSIONS.iter().find(|known| known.as_str() == version) else {
+        return Err(ErrorData::unsupported_protocol_version(Json::from(version).decode().unwrap_or_default(), ProtocolVersion::KNOWN_VERSIONS));
+    };
+    if known.has_initialize() {
+        return Ok(false);
+    }
+    if in_body.is_none() || meta.object(mcp::CAPABILITIES_KEY).is_none() {
+        return Err(ErrorData::invalid_params("The request's _meta lacks the protocol version or the client's capabilities.", None));
+    }
+    let expected = [(headers::VERSION, Some(version.into())), (headers::METHOD, Some(method.into())), (headers::NAME, headers::name_of(method, params))];
+    match expected.iter().find(|(name, value)| value.is_some() && text(head, name).and_then(headers::decode) != *value) {
+        Some((name, _)) => Err(ErrorData::new(ErrorCode::HEADER_MISMATCH, format!("The {name} header is missing or does not match the body."), None)),
+        None => Ok(true),
+    }
+}
+
+/// A request under way. It lives in the response, so a client that hangs up cancels it.
+struct Exchange {
+    id: Json,
+    answer: Option<BoxFuture<'static, Option<Answer>>>,
+    last: Option<Answer>,
+    interim: mpsc::UnboundedReceiver<Frame>,
+}
+
+enum Output {
+    Interim(Frame),
+    Silence,
+    Last(Answer),
+}
+
+impl Exchange {
+    /// Plain JSON, unless something must be said before the answer.
+    async fn respond(mut self, is_modern: bool) -> Response {
+        let first = match self.next().await {
+            Some(Output::Last(answer)) => {
+                let is_unknown = is_modern && answer.as_ref().is_err_and(|error| error.code == ErrorCode::METHOD_NOT_FOUND);
+                return json_response(if is_unknown { StatusCode::NOT_FOUND } else { StatusCode::OK }, mcp::frame(&self.id, &answer));
+            }
+            first => first,
+        };
+        let id = self.id.clone();
+        let rest = stream::unfold(self, async |mut exchange| Some((exchange.next().await?, exchange)));
+        let event = |frame: Frame| ["event: message\ndata: ".into()].into_iter().chain(frame.text("\n\n").into_parts()).collect();
+        let events = stream::iter(first).chain(rest).flat_map(move |output| {
+            stream::iter(match output {
+                Output::Interim(frame) => event(frame),
+                Output::Last(answer) => event(mcp::frame(&id, &answer)),
+                Output::Silence => vec![bytes::Bytes::from_static(b":\n\n")],
+            })
+        });
+        let head = [("content-type", "text/event-stream"), ("cache-control", "no-cache"), ("x-accel-buffering", "no")];
+        (head, Body::from_stream(events.map(Ok::<_, Infallible>))).into_response()
+    }
+
+    async fn next(&mut self) -> Option<Output> {
+        if let Some(answer) = &mut self.answer {
+            tokio::select! {
+                biased;
+                last = answer => (self.last, self.answer) = (last, None),
+                Some(frame) = self.interim.recv() => return Some(Output::Interim(frame)),
+                () = tokio::time::sleep(KEEP_ALIVE) => return Some(Output::Silence),
+            }
+        }
+        self.interim.try_recv().ok().map(Output::Interim).or_else(|| self.last.take().map(Output::Last))
+    }
+}

@@ -1,0 +1,81 @@
+//! Identity, health and metrics. None of them names a server.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
+
+use super::{Access, Service, ok};
+use crate::config::{Document, Paths};
+use crate::model::{Error, Reply, Report, Request, Result, Status, id};
+
+/// The id that clients pin. It lies beside the config, so replicas that share the folder share it.
+pub fn scope_id(paths: &Paths) -> Result<String> {
+    let path = paths.beside_config("runtime-identity.json");
+    let create = || {
+        let hex = id::sha256_hex(id::random(32));
+        let uuid = format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[12..15], &hex[15..18], &hex[18..30]);
+        let mut file = tempfile::NamedTempFile::new_in(paths.beside_config(""))?;
+        writeln!(file, "{}", json!({ "runtimeScopeId": uuid }))?;
+        // Of replicas that start together, the first one's stands.
+        file.persist_noclobber(&path).map(drop).map_err(|failure| failure.error)
+    };
+    let created = if path.exists() { Ok(()) } else { create() };
+    let Some(document) = Document::read(&path)? else {
+        let cause = created.err().map(|error| error.to_string()).unwrap_or_default();
+        return Err(Error::file("create", &path, cause).advice("In a read-only folder, provide it yourself as {\"runtimeScopeId\": \"ANY-UNIQUE-ID\"}."));
+    };
+    document.decode(&["runtimeScopeId"], &document.value["runtimeScopeId"])
+}
+
+pub async fn identity(State(service): State<Arc<Service>>) -> Response {
+    ok(json!({
+        "identityProtocolVersion": "1",
+        "runtimeScopeId": service.scope_id,
+        "externalUrl": service.settings.external_url,
+        "runtimeVersion": crate::VERSION,
+        "serverTime": id::timestamp(),
+        "product": "toolspan",
+    }))
+}
+
+pub async fn health(State(service): State<Arc<Service>>) -> Response {
+    let list = match service.ask(&service.own, Request::Inspect(Default::default())).await {
+        Ok(Reply::Report(Report::Servers(list))) => Some(list.servers),
+        _ => None,
+    };
+    let states: Vec<_> = list.iter().flatten().map(|summary| &summary.state).filter(|state| state.status != Status::Disabled).collect();
+    let (total, healthy) = (states.len(), states.iter().filter(|state| state.available).count());
+    let (status, word) = match healthy {
+        _ if list.is_none() || (healthy == 0 && total > 0) => (StatusCode::SERVICE_UNAVAILABLE, "unhealthy"),
+        _ if healthy < total => (StatusCode::OK, "degraded"),
+        _ => (StatusCode::OK, "healthy"),
+    };
+    let body = json!({
+        "status": word,
+        "timestamp": id::timestamp(),
+        "version": crate::VERSION,
+        "system": { "uptime": service.started.elapsed().as_secs() },
+        "servers": { "total": total, "healthy": healthy, "unhealthy": total - healthy, "details": [] },
+        "configuration": { "loaded": list.is_some(), "authEnabled": service.settings.access == Access::ByToken, "transport": "http" },
+    });
+    (status, ok(body)).into_response()
+}
+
+pub async fn live() -> Response {
+    ok(json!({ "status": "alive", "timestamp": id::timestamp() }))
+}
+
+/// One bad backend does not take a replica out of service. A broken config does.
+pub async fn ready(State(service): State<Arc<Service>>) -> Response {
+    let is_loaded = service.ask(&service.own, Request::Names).await.is_ok();
+    let (status, word) = if is_loaded && !service.runtime.leaving.is_cancelled() { (StatusCode::OK, "ready") } else { (StatusCode::SERVICE_UNAVAILABLE, "not_ready") };
+    (status, ok(json!({ "status": word, "timestamp": id::timestamp(), "configuration": { "loaded": is_loaded } }))).into_response()
+}
+
+pub async fn metrics(State(service): State<Arc<Service>>) -> Response {
+    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], service.runtime.face.engine.metrics_text()).into_response()
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    toolspan::cli::main(std::env::args_os())
+}

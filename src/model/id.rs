@@ -1,0 +1,30 @@
+//! Digests and random names.
+
+use std::hash::{Hash, Hasher};
+
+use sha2::{Digest, Sha256};
+
+pub fn sha256_hex(bytes: impl AsRef<[u8]>) -> String {
+    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
+    Sha256::digest(bytes).iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect()
+}
+
+/// A quick hash for noticing change. It is unseeded, so that replicas agree on it.
+pub fn fingerprint(value: impl Hash) -> u64 {
+    let mut hasher = std::hash::DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Unguessable characters of five bits each, without the letters that read like digits.
+pub fn random(length: usize) -> String {
+    const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
+    let mut bytes = vec![0; length];
+    getrandom::fill(&mut bytes).expect("the operating system supplies randomness");
+    bytes.iter().map(|byte| char::from(ALPHABET[usize::from(byte & 31)])).collect()
+}
+
+/// The current time as RFC 3339 in UTC.
+pub fn timestamp() -> String {
+    humantime::format_rfc3339_millis(std::time::SystemTime::now()).to_string()
+}

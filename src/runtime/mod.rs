@@ -1,0 +1,8 @@
+//! The background process that keeps backends warm, and how commands find or start it.
+
+pub mod client;
+pub mod logging;
+mod protocol;
+pub mod server;
+
+pub use protocol::{Info, Serving};

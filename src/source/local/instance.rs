@@ -1,0 +1,291 @@
+//! One backend instance: its state, and the counts that decide when it starts and stops.
+
+mod supervisor;
+
+use std::sync::{Arc, Mutex, Once};
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Notify, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::cache;
+use super::pool::Pool;
+use crate::catalog::Listing;
+use crate::config::{Definition, Launch, Paths};
+use crate::model::{Code, Error, InstanceRow, Result, Status, limits, lock};
+use crate::transport::{Connection, Log, Route};
+
+/// How long after a start a request waits for a catalog that is not known yet.
+const LISTING_WAIT: Duration = Duration::from_secs(5);
+
+pub struct Instance {
+    pub key: String,
+    pub server: String,
+    pub log: Arc<Log>,
+    state: watch::Sender<State>,
+    usage: Mutex<Usage>,
+    changes: watch::Sender<u64>,
+    cache_read: Once,
+    relist: Notify,
+    /// Held for the life of a process, so that a new one waits until the old has let go of its files and ports.
+    turn: tokio::sync::Mutex<()>,
+}
+
+#[derive(Clone)]
+pub enum Phase {
+    Idle,
+    /// Waiting for its turn to start.
+    Queued,
+    Starting { since: Instant },
+    Ready(Arc<Connection>),
+    Failed { error: Error, at: Instant },
+    /// It is this very toolspan.
+    Skipped,
+}
+
+pub struct State {
+    pub phase: Phase,
+    pub listing: Option<Arc<Listing>>,
+    listed_at: Instant,
+    is_relisting: bool,
+    route: Option<Route>,
+    /// The newest one. Those with the same key differ only in timeouts and ambient variables.
+    definition: Arc<Definition>,
+    /// Ends the current run.
+    stop: CancellationToken,
+}
+
+struct Usage {
+    last_used: Instant,
+    in_flight: usize,
+    calls: u64,
+    starts: u32,
+    /// Crashes and failed starts since the last answered call.
+    failures: u32,
+    /// Whether the current process has served a call, and so may hold state.
+    has_state: bool,
+    has_lost_state: bool,
+    is_retired: bool,
+}
+
+impl Instance {
+    pub fn new(definition: &Arc<Definition>, changes: watch::Sender<u64>) -> Self {
+        let (now, stop) = (Instant::now(), CancellationToken::new());
+        let state = State { phase: Phase::Idle, listing: None, listed_at: now, is_relisting: false, route: None, definition: definition.clone(), stop };
+        let usage = Usage { last_used: now, in_flight: 0, calls: 0, starts: 0, failures: 0, has_state: false, has_lost_state: false, is_retired: false };
+        Self {
+            key: definition.key.clone(),
+            server: definition.server.clone(),
+            log: Arc::default(),
+            state: watch::Sender::new(state),
+            usage: usage.into(),
+            changes,
+            cache_read: Once::new(),
+            relist: Notify::new(),
+            turn: tokio::sync::Mutex::default(),
+        }
+    }
+
+    pub fn id(&self) -> &str {
+        &self.key[..8]
+    }
+
+    pub fn state(&self) -> watch::Ref<'_, State> {
+        self.state.borrow()
+    }
+
+    pub fn definition(&self) -> Arc<Definition> {
+        self.state().definition.clone()
+    }
+
+    fn update(&self, change: impl FnOnce(&mut State)) {
+        self.state.send_modify(change);
+        self.changes.send_modify(|count| *count += 1);
+    }
+
+    pub fn adopt(&self, definition: &Arc<Definition>) {
+        self.state.send_modify(|state| state.definition = definition.clone());
+        lock(&self.usage).is_retired = false;
+    }
+
+    pub fn read_cache(&self, paths: &Paths) {
+        self.cache_read.call_once(|| {
+            let definition = self.definition();
+            if let Some((listing, route)) = cache::load(paths, &definition) {
+                self.update(|state| (state.listing, state.route) = (Some(listing.into()), Some(route)));
+            }
+        });
+    }
+
+    pub fn is_live(&self) -> bool {
+        matches!(self.state().phase, Phase::Starting { .. } | Phase::Ready(_))
+    }
+
+    pub fn spare_since(&self) -> Option<Instant> {
+        let usage = lock(&self.usage);
+        (matches!(self.state().phase, Phase::Ready(_)) && !usage.has_state && usage.in_flight == 0).then_some(usage.last_used)
+    }
+
+    /// Starts it if it is idle, or if it failed at least `rest` ago and its back-off has passed.
+    pub fn start(self: &Arc<Self>, pool: &Arc<Pool>, definition: &Arc<Definition>, most_instances: Option<usize>, rest: Duration) {
+        let may_start = match &self.state().phase {
+            Phase::Idle => true,
+            // A login may have happened at any moment.
+            Phase::Failed { error, at } if error.code == Code::ServerAwaitingOauth => at.elapsed() >= rest,
+            Phase::Failed { at, .. } => at.elapsed() >= rest.max(self.back_off()),
+            Phase::Ready(connection) => connection.is_closed(),
+            Phase::Queued | Phase::Starting { .. } | Phase::Skipped => false,
+        };
+        if may_start && !pool.tasks.is_closed() {
+            self.read_cache(&pool.paths);
+            self.stop();
+            let stop = CancellationToken::new();
+            self.update(|state| (state.phase, state.definition, state.stop) = (Phase::Queued, definition.clone(), stop.clone()));
+            pool.tasks.spawn(supervisor::run(self.clone(), pool.clone(), definition.clone(), most_instances, stop));
+        }
+    }
+
+    fn back_off(&self) -> Duration {
+        Duration::from_secs(1 << lock(&self.usage).failures.saturating_sub(1).min(5))
+    }
+
+    pub fn stop(&self) {
+        self.state().stop.cancel();
+        self.update(|state| (state.phase, state.is_relisting) = (Phase::Idle, false));
+        let mut usage = lock(&self.usage);
+        usage.has_lost_state |= std::mem::take(&mut usage.has_state);
+    }
+
+    /// Stops it, and starts it again without any back-off.
+    pub fn restart(self: &Arc<Self>, pool: &Arc<Pool>) {
+        let definition = self.definition();
+        self.stop();
+        lock(&self.usage).failures = 0;
+        self.start(pool, &definition, None, Duration::ZERO);
+    }
+
+    /// No config describes it any more. It stops when its last call ends.
+    pub fn retire(&self) {
+        lock(&self.usage).is_retired = true;
+        self.stop_if_unused();
+    }
+
+    pub fn stop_if_unused(&self) {
+        let idle_timeout = self.state().definition.idle_timeout;
+        let usage = lock(&self.usage);
+        let is_unused = usage.in_flight == 0 && (usage.is_retired || usage.last_used.elapsed() >= idle_timeout);
+        let is_retired = usage.is_retired;
+        drop(usage);
+        if is_unused && (matches!(self.state().phase, Phase::Ready(_)) || (is_retired && self.is_live())) {
+            self.stop();
+        }
+    }
+
+    /// Counts a call for as long as the guard lives.
+    pub fn enter(&self) -> Result<InFlight<'_>> {
+        let mut usage = lock(&self.usage);
+        if usage.in_flight >= limits::CALLS_PER_BACKEND {
+            return Err(Error::too_large(&format!("The load on server `{}`", self.server), limits::CALLS_PER_BACKEND, "calls in flight"));
+        }
+        usage.in_flight += 1;
+        usage.calls += 1;
+        Ok(InFlight(self))
+    }
+
+    /// Notes an answered call. Returns whether it is the first since the backend lost its state.
+    pub fn answered(&self) -> bool {
+        let mut usage = lock(&self.usage);
+        (usage.failures, usage.has_state) = (0, true);
+        std::mem::take(&mut usage.has_lost_state)
+    }
+
+    /// Gives up a connection that can take no more calls. Those in flight on it carry on.
+    pub fn abandon(&self, connection: &Arc<Connection>) {
+        if matches!(&self.state().phase, Phase::Ready(current) if Arc::ptr_eq(current, connection)) {
+            self.stop();
+        }
+    }
+
+    pub async fn settled(&self) {
+        let _ = self.state.subscribe().wait_for(|state| !matches!(state.phase, Phase::Queued | Phase::Starting { .. })).await;
+    }
+
+    /// Whether [`Self::listed`] would wait.
+    pub fn is_listing(&self) -> bool {
+        self.state().is_listing()
+    }
+
+    /// Waits, within bounds, for a catalog that is on its way.
+    pub async fn listed(&self) {
+        if !self.is_listing() {
+            return;
+        }
+        let mut state = self.state.subscribe();
+        let _ = tokio::time::timeout(LISTING_WAIT, state.wait_for(|state| state.listing.is_some() || !matches!(state.phase, Phase::Queued))).await;
+        let since = match state.borrow().phase {
+            Phase::Starting { since } => since,
+            Phase::Queued => return,
+            _ => Instant::now(),
+        };
+        let _ = tokio::time::timeout_at((since + LISTING_WAIT).into(), state.wait_for(|state| !state.is_listing())).await;
+    }
+
+    /// Has a connected backend list its tools again, unless it did within `max_age`.
+    pub fn refresh(&self, max_age: Duration) {
+        let is_due = {
+            let state = self.state();
+            matches!(state.phase, Phase::Ready(_)) && !state.is_relisting && state.listed_at.elapsed() >= max_age
+        };
+        if is_due {
+            self.update(|state| state.is_relisting = true);
+            self.relist.notify_one();
+        }
+    }
+
+    pub fn row(&self) -> InstanceRow {
+        let (state, usage) = (self.state(), lock(&self.usage));
+        let (status, error) = state.status();
+        let connection = if let Phase::Ready(connection) = &state.phase { Some(connection) } else { None };
+        InstanceRow {
+            server: self.server.clone(),
+            instance: self.id().into(),
+            status,
+            pid: connection.and_then(|connection| connection.pid()),
+            protocol: connection.map(|connection| connection.server.protocol_version.to_string()),
+            starts: usage.starts,
+            calls: usage.calls,
+            directory: if let Launch::Process(process) = &state.definition.launch { Some(process.directory.display().to_string()) } else { None },
+            error,
+        }
+    }
+}
+
+impl State {
+    fn is_listing(&self) -> bool {
+        self.is_relisting || (self.listing.is_none() && matches!(self.phase, Phase::Queued | Phase::Starting { .. }))
+    }
+
+    pub fn status(&self) -> (Status, Option<String>) {
+        match &self.phase {
+            Phase::Idle => (Status::Idle, None),
+            Phase::Queued | Phase::Starting { .. } => (Status::Loading, None),
+            Phase::Ready(_) => (Status::Connected, None),
+            Phase::Failed { error, .. } if error.code == Code::ServerAwaitingOauth => (Status::AwaitingOauth, Some(error.message.clone())),
+            Phase::Failed { error, .. } => (Status::Failed, Some(error.message.clone())),
+            Phase::Skipped => (Status::Disabled, Some("skipped, because it is this toolspan itself".into())),
+        }
+    }
+}
+
+pub struct InFlight<'a>(&'a Instance);
+
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        let mut usage = lock(&self.0.usage);
+        (usage.in_flight, usage.last_used) = (usage.in_flight - 1, Instant::now());
+        if usage.is_retired {
+            drop(usage);
+            self.0.stop_if_unused();
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The backends that this process runs.
+
+mod cache;
+mod instance;
+mod pool;
+mod roster;
+mod view;
+
+use std::sync::{Arc, Mutex};
+
+use pool::Pool;
+use roster::Roster;
+pub use roster::no_config;
+pub use view::View;
+
+use crate::config::Paths;
+use crate::model::{Asker, Caller, Result, lock};
+
+/// How many callers' resolved configs are kept.
+const ROSTERS: usize = 64;
+
+pub struct Local {
+    pool: Arc<Pool>,
+    /// Most recently used first.
+    rosters: Mutex<Vec<Arc<Roster>>>,
+}
+
+impl Local {
+    pub fn new(paths: Paths) -> Self {
+        Self { pool: Pool::new(paths), rosters: Mutex::default() }
+    }
+
+    pub fn view(&self, asker: &Asker) -> Result<Arc<View>> {
+        self.roster(&asker.caller)?.view(asker, &self.pool)
+    }
+
+    fn roster(&self, caller: &Arc<Caller>) -> Result<Arc<Roster>> {
+        let mut rosters = lock(&self.rosters);
+        if let Some(at) = rosters.iter().position(|roster| roster.caller == *caller) {
+            rosters[..=at].rotate_right(1);
+            if rosters[0].is_current() {
+                return Ok(rosters[0].clone());
+            }
+        }
+        let roster = Arc::new(Roster::resolve(caller, &self.pool)?);
+        // The other callers' files may have changed too. Only when all are resolved again is it
+        // known which instances nobody describes any more.
+        let outdated: Vec<_> = rosters.extract_if(.., |old| old.caller == *caller || !old.is_current()).collect();
+        let others = outdated.iter().filter(|old| old.caller != *caller);
+        rosters.extend(others.map(|old| Roster::resolve(&old.caller, &self.pool).map_or_else(|_| old.clone(), Arc::new)));
+        rosters.insert(0, roster.clone());
+        if !outdated.is_empty() {
+            let wanted: std::collections::HashSet<_> = rosters.iter().flat_map(|roster| roster.instances()).map(|instance| &instance.key).collect();
+            outdated.iter().flat_map(|old| old.instances()).filter(|instance| !wanted.contains(&instance.key)).for_each(|instance| instance.retire());
+        }
+        rosters.truncate(ROSTERS);
+        Ok(roster)
+    }
+
+    /// Stops backends that have been idle too long, and returns how many still run.
+    pub fn sweep(&self) -> usize {
+        self.pool.sweep()
+    }
+
+    pub async fn shut_down(&self) {
+        self.pool.shut_down().await;
+    }
+}

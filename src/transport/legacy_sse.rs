@@ -1,0 +1,53 @@
+//! The HTTP+SSE transport of revision 2024-11-05: one long event stream, and a URL to post to.
+
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use reqwest::StatusCode;
+use reqwest::header::{ACCEPT, CONTENT_TYPE};
+
+use super::Fault;
+use super::envelope::Frame;
+use super::inbox::Inbox;
+use super::lines::Line;
+use super::web::{self, Endpoint};
+
+pub struct LegacySse {
+    endpoint: Endpoint,
+    messages: url::Url,
+}
+
+impl LegacySse {
+    pub async fn open(endpoint: Endpoint, inbox: Arc<Inbox>) -> Result<Self, Fault> {
+        let response = endpoint.send(|client| client.get(endpoint.url.clone()).header(ACCEPT, "text/event-stream")).await?;
+        if !response.status().is_success() || !web::is_event_stream(&response) {
+            return Err(Fault::Status(response.status().as_u16()));
+        }
+        let mut events = web::events(response, inbox.message_limit);
+        let address = loop {
+            let event = events.next().await.ok_or(Fault::Unreadable("its stream named no endpoint"))??;
+            if event.event.as_deref() == Some("endpoint") {
+                break event.data.unwrap_or_default();
+            }
+        };
+        // Our credentials go to this address, so it must not lead elsewhere.
+        let messages = endpoint.url.join(address.trim()).ok().filter(|url| url.origin() == endpoint.url.origin());
+        let messages = messages.ok_or(Fault::Unreadable("its endpoint is at another origin"))?;
+        tokio::spawn(async move {
+            while let Some(Some(Ok(event))) = inbox.closed.run_until_cancelled(events.next()).await {
+                inbox.deliver(Line::Whole(event.data.unwrap_or_default().into()).message().await, None);
+            }
+            inbox.closed.cancel();
+        });
+        Ok(Self { endpoint, messages })
+    }
+
+    pub async fn send(&self, frame: Frame) -> Result<(), Fault> {
+        let body = frame.into_bytes();
+        let post = |client: &reqwest::Client| client.post(self.messages.clone()).header(CONTENT_TYPE, "application/json").body(body.clone());
+        match self.endpoint.send(post).await?.status() {
+            status if status.is_success() => Ok(()),
+            status => Err(Fault::Status(StatusCode::as_u16(&status))),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Streams of one message to a line.
+
+use std::io;
+
+use bytes::Bytes;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::sync::mpsc;
+
+use super::envelope::{Frame, Malformed, Message};
+use crate::model::{self, limits};
+
+const READ_SIZE: usize = 32 << 10;
+/// What is kept of each end of a line that is too long.
+const END_SIZE: usize = 512;
+
+pub enum Line {
+    Whole(Bytes),
+    /// Only its two ends, joined.
+    TooLong(Bytes),
+}
+
+pub const TOO_LONG: &str = "it exceeds the message limit";
+
+impl Line {
+    pub async fn message(self) -> Result<Message, Malformed> {
+        match self {
+            Self::Whole(bytes) => model::by_size(bytes.len(), || Message::parse(bytes)).await,
+            Self::TooLong(ends) => Err(Malformed::within(&ends, TOO_LONG)),
+        }
+    }
+}
+
+pub struct LineReader<R> {
+    source: R,
+    buffer: Vec<u8>,
+    /// Where the next line starts, and how far it has been searched for its end.
+    start: usize,
+    searched: usize,
+    limit: usize,
+    has_overflowed: bool,
+}
+
+impl<R: AsyncRead + Unpin> LineReader<R> {
+    pub fn new(source: R, limit: usize) -> Self {
+        Self::resuming(source, limit, Vec::new())
+    }
+
+    /// `unread` came from the same stream earlier.
+    pub fn resuming(source: R, limit: usize, unread: Vec<u8>) -> Self {
+        Self { source, buffer: unread, start: 0, searched: 0, limit: limit.max(2 * END_SIZE), has_overflowed: false }
+    }
+
+    pub fn unread(&self) -> &[u8] {
+        &self.buffer[self.start..]
+    }
+
+    pub fn into_source(self) -> R {
+        self.source
+    }
+
+    /// The next line that is not blank, or nothing once the stream ends or breaks. Cancel-safe.
+    pub async fn next(&mut self) -> Option<Line> {
+        loop {
+            if let Some(found) = memchr::memchr(b'\n', &self.buffer[self.searched..]) {
+                match self.take(self.searched + found) {
+                    Line::Whole(line) if line.trim_ascii().is_empty() => continue,
+                    line => return Some(line),
+                }
+            }
+            self.buffer.drain(..std::mem::take(&mut self.start));
+            if self.buffer.len() > self.limit {
+                self.buffer.drain(END_SIZE..self.buffer.len() - END_SIZE);
+                self.has_overflowed = true;
+            }
+            self.searched = self.buffer.len();
+            self.buffer.reserve(if self.buffer.is_empty() { READ_SIZE / 8 } else { READ_SIZE });
+            if self.source.read_buf(&mut self.buffer).await.unwrap_or(0) == 0 {
+                if self.buffer.is_empty() {
+                    return None;
+                }
+                self.buffer.push(b'\n');
+            }
+        }
+    }
+
+    fn take(&mut self, end: usize) -> Line {
+        let line = self.start..end;
+        let is_too_long = std::mem::take(&mut self.has_overflowed) || line.len() > self.limit;
+        // A large line leaves with its buffer, so it is neither copied nor kept alive by later lines.
+        let bytes = if self.buffer.capacity() >= limits::LARGE && line.len() * 2 >= self.buffer.len() {
+            let rest = self.buffer.split_off(end + 1);
+            (self.start, self.searched) = (0, 0);
+            Bytes::from(std::mem::replace(&mut self.buffer, rest)).slice(line)
+        } else {
+            (self.start, self.searched) = (end + 1, end + 1);
+            Bytes::copy_from_slice(&self.buffer[line])
+        };
+        if is_too_long { Line::TooLong(bytes) } else { Line::Whole(bytes) }
+    }
+}
+
+/// Queues whole messages for a stream, so that a cancelled sender can never leave half a line.
+pub type Outbox = mpsc::UnboundedSender<Frame>;
+
+/// Writes until every sender is gone. Messages that are ready together share one write.
+pub async fn write_frames(frames: &mut mpsc::UnboundedReceiver<Frame>, sink: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
+    let (mut batch, mut pending) = (Vec::new(), Vec::new());
+    while frames.recv_many(&mut batch, 64).await > 0 {
+        for part in batch.drain(..).flat_map(|frame: Frame| frame.text("\n").into_parts()) {
+            if part.len() < READ_SIZE {
+                pending.extend_from_slice(&part);
+            } else {
+                sink.write_all(&std::mem::take(&mut pending)).await?;
+                sink.write_all(&part).await?;
+            }
+        }
+        sink.write_all(&pending).await?;
+        sink.flush().await?;
+        pending.clear();
+    }
+    Ok(())
+}

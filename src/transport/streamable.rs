@@ -1,0 +1,168 @@
+//! The Streamable HTTP transport: one POST a message, answered in JSON or by an event stream.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use reqwest::{Method, Response, StatusCode};
+use rmcp::model::ProtocolVersion;
+
+use super::envelope::{Frame, Message};
+use super::inbox::Inbox;
+use super::lines::Line;
+use super::web::{self, Endpoint};
+use super::{Fault, headers};
+use crate::model::lock;
+
+pub struct Streamable {
+    endpoint: Endpoint,
+    inbox: Arc<Inbox>,
+    pub session: Mutex<Option<String>>,
+    /// Unknown until an `initialize` is answered.
+    pub version: Mutex<Option<ProtocolVersion>>,
+}
+
+/// What HTTP must know about a message.
+#[derive(Default)]
+pub struct Post {
+    pub id: Option<i64>,
+    pub method: Option<String>,
+    pub headers: Vec<(String, String)>,
+}
+
+/// Where a stream that ends early can be taken up again.
+struct Resumption {
+    last_event: Option<String>,
+    delay: Duration,
+}
+
+impl Default for Resumption {
+    fn default() -> Self {
+        Self { last_event: None, delay: Duration::from_secs(1) }
+    }
+}
+
+impl Streamable {
+    pub fn new(endpoint: Endpoint, inbox: Arc<Inbox>, session: Option<String>, version: Option<ProtocolVersion>) -> Self {
+        Self { endpoint, inbox, session: session.into(), version: version.into() }
+    }
+
+    fn is_modern(&self) -> bool {
+        lock(&self.version).as_ref().is_some_and(|version| !version.has_initialize())
+    }
+
+    /// For a request, returns once its answer is in the inbox.
+    pub async fn send(&self, frame: Frame, mut post: Post) -> Result<(), Fault> {
+        match post.method.as_deref().filter(|_| self.is_modern()) {
+            // Closing the request's stream has said so already.
+            Some("notifications/cancelled") => return Ok(()),
+            Some(method) => post.headers.push((headers::METHOD.into(), method.into())),
+            None => {}
+        }
+        let response = self.request(Method::POST, frame.into_bytes(), &post.headers).await?;
+        if post.method.as_deref() == Some("initialize") {
+            *lock(&self.session) = web::header(&response, headers::SESSION).map(Into::into);
+        } else if self.shows_expiry(response.status()).await {
+            return Err(Fault::SessionExpired);
+        }
+        match post.id {
+            Some(id) if response.status().is_success() && web::is_event_stream(&response) => self.follow(response, id).await,
+            Some(id) => self.read_body(response, id).await,
+            None if response.status().is_success() => Ok(()),
+            None => Err(Fault::Status(response.status().as_u16())),
+        }
+    }
+
+    /// A 404 (or a 400, from many servers) may mean that the session is gone, or may have come
+    /// after the tool ran. Only if a ping gets the same was the request turned away unread.
+    async fn shows_expiry(&self, status: StatusCode) -> bool {
+        if !matches!(status, StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST) || lock(&self.session).is_none() {
+            return false;
+        }
+        let ping = Bytes::from_static(br#"{"jsonrpc":"2.0","id":"session-check","method":"ping"}"#);
+        self.request(Method::POST, ping, &[]).await.is_ok_and(|response| response.status() == status)
+    }
+
+    async fn read_body(&self, response: Response, id: i64) -> Result<(), Fault> {
+        let status = response.status();
+        let message = Line::Whole(web::body(response, self.inbox.message_limit).await?).message().await;
+        // Revision 2026-07-28 gives some JSON-RPC errors a status in the 400s.
+        let is_rpc_refusal = status.is_client_error() && self.is_modern() && matches!(message, Ok(Message::Response { outcome: Err(_), .. }));
+        if !status.is_success() && !is_rpc_refusal {
+            return Err(Fault::Status(status.as_u16()));
+        }
+        if self.deliver(message, Some(id)) { Ok(()) } else { Err(Fault::Broken("its response held no answer".into())) }
+    }
+
+    /// Reads a request's stream to its answer. Resuming asks for the rest, and sends nothing again.
+    async fn follow(&self, mut response: Response, id: i64) -> Result<(), Fault> {
+        let mut resumption = Resumption::default();
+        loop {
+            let fault = match self.read_events(response, Some(id), &mut resumption).await {
+                Ok(()) => return Ok(()),
+                Err(fault @ Fault::Broken(_)) if resumption.last_event.is_some() => fault,
+                Err(fault) => return Err(fault),
+            };
+            tokio::time::sleep(resumption.delay).await;
+            response = self.open_stream(&resumption).await.ok_or(fault)?;
+        }
+    }
+
+    /// Holds the stream on which an older server announces changes, for as long as it offers one.
+    pub async fn listen(&self) {
+        let mut resumption = Resumption::default();
+        while let Some(response) = self.open_stream(&resumption).await {
+            let _ = self.read_events(response, None, &mut resumption).await;
+            tokio::time::sleep(resumption.delay.max(Duration::from_secs(1))).await;
+        }
+    }
+
+    async fn open_stream(&self, resumption: &Resumption) -> Option<Response> {
+        let headers = Vec::from_iter(resumption.last_event.clone().map(|id| ("last-event-id".into(), id)));
+        let response = self.request(Method::GET, Bytes::new(), &headers).await.ok()?;
+        (response.status().is_success() && web::is_event_stream(&response)).then_some(response)
+    }
+
+    async fn read_events(&self, response: Response, id: Option<i64>, resumption: &mut Resumption) -> Result<(), Fault> {
+        let mut events = web::events(response, self.inbox.message_limit);
+        while let Some(event) = events.next().await.transpose()? {
+            resumption.last_event = event.id.or(resumption.last_event.take());
+            resumption.delay = event.retry.map_or(resumption.delay, Duration::from_millis);
+            let Some(data) = event.data.filter(|data| !data.is_empty()) else { continue };
+            if self.deliver(Line::Whole(data.into()).message().await, id) {
+                // Read to its end, the stream's connection goes back to the pool.
+                tokio::spawn(tokio::time::timeout(Duration::from_secs(1), events.count()));
+                return Ok(());
+            }
+        }
+        Err(Fault::Broken("its stream ended without an answer".into()))
+    }
+
+    /// Returns whether the message answers `id`.
+    fn deliver(&self, message: Result<Message, super::envelope::Malformed>, id: Option<i64>) -> bool {
+        if let Ok(Message::Response { outcome: Ok(result), .. }) = &message {
+            let mut version = lock(&self.version);
+            *version = version.take().or_else(|| result.get("protocolVersion")?.decode());
+        }
+        self.inbox.deliver(message, id).is_some_and(|answered| Some(answered) == id)
+    }
+
+    pub async fn end_session(&self) {
+        if lock(&self.session).is_some() {
+            let _ = tokio::time::timeout(Duration::from_secs(1), self.request(Method::DELETE, Bytes::new(), &[])).await;
+        }
+    }
+
+    async fn request(&self, method: Method, body: Bytes, extra: &[(String, String)]) -> Result<Response, Fault> {
+        let session = lock(&self.session).clone().map(|id| (headers::SESSION.to_owned(), id));
+        let version = lock(&self.version).as_ref().map(|version| (headers::VERSION.to_owned(), version.as_str().to_owned()));
+        let build = |client: &reqwest::Client| {
+            let request = client.request(method.clone(), self.endpoint.url.clone()).header(ACCEPT, "application/json, text/event-stream");
+            let request = session.iter().chain(&version).chain(extra).fold(request, |request, (name, value)| request.header(name, value));
+            if body.is_empty() { request } else { request.header(CONTENT_TYPE, "application/json").body(body.clone()) }
+        };
+        self.endpoint.send(build).await
+    }
+}

@@ -1,0 +1,134 @@
+//! An MCP server for the tests and the benchmark. It is fast when it behaves, and misbehaves on request.
+//! It shares no code with toolspan.
+
+mod http;
+mod oauth;
+mod protocol;
+mod tools;
+
+use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use clap::Parser;
+use protocol::{Message, Server};
+use serde_json::json;
+
+#[derive(Parser)]
+pub struct Options {
+    /// Append a line of JSON for each start, call and cancellation
+    #[arg(long)]
+    journal: Option<PathBuf>,
+    /// Serve the tools and instructions in this file
+    #[arg(long)]
+    catalog: Option<PathBuf>,
+    /// Serve this many numbered tools
+    #[arg(long)]
+    tools: Option<usize>,
+    #[arg(long)]
+    page_size: Option<usize>,
+    #[arg(long)]
+    fail_page: Option<usize>,
+    /// Speak only this revision
+    #[arg(long)]
+    revision: Option<String>,
+    /// Serve nothing until this file exists
+    #[arg(long)]
+    start_when: Option<PathBuf>,
+    /// Print the variable SAY to stderr at the start
+    #[arg(long)]
+    say: bool,
+    #[arg(long, value_enum)]
+    fault: Vec<Fault>,
+    /// Serve Streamable HTTP at /mcp and legacy SSE at /events, and print the address
+    #[arg(long)]
+    http: Option<u16>,
+    /// Journal each call, then answer with this status
+    #[arg(long)]
+    status: Option<u16>,
+    #[arg(long)]
+    oauth: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Fault {
+    EndlessPages,
+    RepeatCursor,
+    OneBadTool,
+    Banner,
+    NoisyStderr,
+    ExitAtStart,
+    DieOnUnknown,
+    SilentOnUnknown,
+    /// Ignores SIGTERM and the end of stdin, and has a child that does the same.
+    Stubborn,
+    ExpireSessions,
+}
+
+/// A failed test must leave nothing behind for long.
+const LONGEST_HANG: Duration = Duration::from_secs(300);
+
+pub fn main() {
+    serve(Options::parse());
+}
+
+pub fn serve(options: Options) {
+    let server = Arc::new(Server::new(options));
+    let mut grandchild = None;
+    if server.has(Fault::Stubborn) {
+        let _ = signal_hook::flag::register(signal_hook::consts::SIGTERM, Arc::default());
+        grandchild = std::process::Command::new("sh")
+            .args(["-c", "trap '' TERM; exec sleep 300"])
+            .spawn()
+            .ok()
+            .map(|child| child.id());
+    }
+    server.journal(json!({ "event": "start", "grandchild": grandchild }));
+    if server.options.say {
+        eprintln!("{}", std::env::var("SAY").unwrap_or_default());
+    }
+    if server.has(Fault::ExitAtStart) {
+        std::process::exit(7);
+    }
+    let start = std::time::Instant::now();
+    while server.options.start_when.as_ref().is_some_and(|file| !file.exists()) && start.elapsed() < LONGEST_HANG {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    match server.options.http {
+        Some(port) => http::serve(&server, port),
+        None => serve_stdio(&server),
+    }
+    if server.has(Fault::Stubborn) {
+        std::thread::sleep(LONGEST_HANG);
+    }
+}
+
+fn serve_stdio(server: &Arc<Server>) {
+    let stdout = Arc::new(Mutex::new(BufWriter::with_capacity(
+        1 << 16,
+        std::fs::File::from(rustix::io::dup(std::io::stdout()).unwrap()),
+    )));
+    let banner: &[u8] = if server.has(Fault::Banner) { b"Listening! {not json\nno newline after this: " } else { b"" };
+    let write = move |stdout: &mut BufWriter<_>, line: &[u8]| {
+        [banner, line, b"\n"].iter().try_for_each(|part| stdout.write_all(part))
+    };
+    let (mut stdin, mut line) = (BufReader::with_capacity(1 << 16, std::io::stdin()), String::new());
+    while stdin.read_line(&mut line).is_ok_and(|length| length > 0) {
+        let message = Message::parse(std::mem::take(&mut line));
+        let (server, own) = (server.clone(), stdout.clone());
+        let send = move |line: &[u8]| {
+            let mut stdout = own.lock().unwrap();
+            let _ = write(&mut stdout, line).and_then(|()| stdout.flush());
+        };
+        if message.takes_time() {
+            std::thread::spawn(move || server.handle(&message, &send).map(|answer| send(&answer)));
+        } else if let Some(answer) = server.handle(&message, &send) {
+            let _ = write(&mut stdout.lock().unwrap(), &answer);
+        }
+        // Answers to requests that came together leave together.
+        if stdin.buffer().is_empty() {
+            let _ = stdout.lock().unwrap().flush();
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! The built-in tools. Any other tool echoes its arguments.
+
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::protocol::{Answer, Message, Send, Server, notification};
+
+fn tool(name: &str, description: &str, required: &[&str], properties: Value) -> Value {
+    json!({ "name": name, "description": description, "inputSchema": { "type": "object", "properties": properties, "required": required } })
+}
+
+pub fn numbered(number: usize) -> Value {
+    tool(&format!("tool_{number:04}"), "A numbered tool.", &[], json!({}))
+}
+
+pub fn built_in() -> Vec<Value> {
+    let (text, count) = (json!({ "type": "string" }), json!({ "type": "integer" }));
+    let hinted = |mut tool: Value, hint: &str| {
+        tool["annotations"] = json!({ hint: true });
+        tool
+    };
+    let edit = json!({ "type": "object", "properties": { "oldText": { "type": "string", "description": "What to replace" }, "newText": text }, "required": ["oldText"] });
+    let typed = json!({
+        "label": text, "count": count, "ratio": { "type": "number" }, "dryRun": { "type": "boolean", "default": false },
+        "edits": { "type": "array", "items": edit }, "ids": { "type": "array", "items": count }, "mode": { "enum": ["fast", "safe"] },
+        "headers": { "type": "object", "properties": { "name": text }, "additionalProperties": text },
+    });
+    vec![
+        hinted(
+            tool(
+                "echo",
+                "Return the text.",
+                &["text"],
+                json!({ "text": { "type": "string", "description": "What to say", "x-mcp-header": "Text" } }),
+            ),
+            "readOnlyHint",
+        ),
+        tool("arguments", "Return the arguments as they were spelled.", &[], typed),
+        tool("request", "Return the request as it arrived.", &[], json!({})),
+        tool("reply", "Answer with this JSON text as the result.", &["result"], json!({ "result": text })),
+        tool("big", "Return this many bytes of text.", &[], json!({ "bytes": count })),
+        tool("rows", "Return this many records.", &[], json!({ "count": count })),
+        tool("log", "Return a log with one error in it.", &[], json!({ "lines": count })),
+        tool("fail", "Return the text as a tool error.", &[], json!({ "text": text })),
+        tool("rpc_error", "Answer with a protocol error.", &[], json!({ "text": text })),
+        tool("garble", "Answer with bytes that are not UTF-8.", &[], json!({})),
+        tool(
+            "sleep",
+            "Wait until done or cancelled.",
+            &[],
+            json!({ "ms": count, "progress": { "type": "boolean" }, "until": text }),
+        ),
+        tool("die", "Exit without answering.", &[], json!({})),
+        tool("add_tool", "Add a tool and announce it.", &[], json!({ "name": text })),
+        tool("env", "Return the environment and the directory.", &[], json!({})),
+        tool("counter", "Count the calls to this tool.", &[], json!({})),
+        tool("ask", "Ask for a name.", &[], json!({})),
+        hinted(tool("wipe", "Pretend to delete everything.", &[], json!({})), "destructiveHint"),
+        tool("odd/name.with space", "Echo the arguments under an awkward name.", &[], json!({})),
+    ]
+}
+
+fn text(text: &str) -> Answer {
+    Answer::Result(
+        format!(r#"{{"content":[{{"type":"text","text":{}}}]}}"#, serde_json::to_string(text).unwrap()).into(),
+    )
+}
+
+pub fn call(server: &Server, message: &Message, send: Send) -> Answer {
+    let (name, spelled) =
+        (message.params.name.as_str(), message.params.arguments.as_ref().map_or("{}", |raw| raw.get()));
+    let arguments: Value = serde_json::from_str(spelled).unwrap_or_default();
+    let (given, number) =
+        (arguments["text"].as_str().unwrap_or("failed on purpose"), |key: &str| arguments[key].as_u64().unwrap_or(3));
+    if server.options.journal.is_some() && message.params.request_state.is_none() {
+        server.journal(json!({ "event": "call", "tool": name, "label": arguments["label"] }));
+    }
+    match name {
+        "echo" => text(given),
+        "request" => text(&message.raw),
+        "reply" => Answer::Result(arguments["result"].as_str().unwrap().into()),
+        // Made once, so that a benchmark times the transfer and not this.
+        "big" | "rows" | "log" => Answer::Result(
+            server
+                .made
+                .lock()
+                .unwrap()
+                .entry(format!("{name}{spelled}"))
+                .or_insert_with(|| bulk(name, &arguments))
+                .clone(),
+        ),
+        "fail" => json!({ "content": [{ "type": "text", "text": given }], "isError": true }).into(),
+        "rpc_error" => Answer::Error(-32603, given.into()),
+        "garble" => Answer::Result(b"{\"content\":[{\"type\":\"text\",\"text\":\"\xff\xfe\"}]}".into()),
+        "sleep" => sleep(server, message, Duration::from_millis(number("ms")), &arguments, send),
+        "die" => {
+            eprintln!("dying on purpose");
+            std::process::exit(3)
+        }
+        "add_tool" => {
+            server.tools.lock().unwrap().push(tool(
+                arguments["name"].as_str().unwrap(),
+                "Added while running.",
+                &[],
+                json!({}),
+            ));
+            send(&notification("notifications/tools/list_changed", &json!({})));
+            text("added")
+        }
+        "env" => {
+            let variables: serde_json::Map<_, _> = std::env::vars().map(|(name, value)| (name, value.into())).collect();
+            text(&json!({ "env": variables, "cwd": std::env::current_dir().unwrap(), "args": std::env::args().skip(1).collect::<Vec<_>>() }).to_string())
+        }
+        "counter" => text(&(server.counter.fetch_add(1, Ordering::Relaxed) + 1).to_string()),
+        "ask" => ask(server, message, send),
+        _ => text(spelled),
+    }
+}
+
+fn bulk(name: &str, arguments: &Value) -> Vec<u8> {
+    let size = arguments.as_object().and_then(|all| all.values().find_map(Value::as_u64)).unwrap_or(3);
+    let line = |at| {
+        format!(
+            "2026-03-01T10:{:02}:{:02}Z {} request {at} took {} ms\n",
+            at / 60 % 60,
+            at % 60,
+            if at == size / 2 { "ERROR" } else { "INFO" },
+            at % 97
+        )
+    };
+    let answer = match name {
+        "big" => text(&"x".repeat(size as usize)),
+        "log" => text(&(0..size).map(line).collect::<String>()),
+        _ => {
+            let rows: Vec<_> =
+                (0..size).map(|id| format!(r#"{{"id":{id},"name":"row {id}","even":{}}}"#, id % 2 == 0)).collect();
+            Answer::Result(format!(r#"{{"content":[],"structuredContent":{{"rows":[{}]}}}}"#, rows.join(",")).into())
+        }
+    };
+    if let Answer::Result(bytes) = answer { bytes } else { unreachable!() }
+}
+
+fn sleep(server: &Server, message: &Message, length: Duration, arguments: &Value, send: Send) -> Answer {
+    let (start, mut step) = (Instant::now(), 0);
+    while start.elapsed() < length
+        && !arguments["until"].as_str().is_some_and(|file| std::path::Path::new(file).exists())
+    {
+        if server.cancelled.lock().unwrap().contains(&message.id.to_string()) {
+            return Answer::Silence;
+        }
+        step += 1;
+        if arguments["progress"] == true {
+            let progress = json!({ "progressToken": message.params.meta["progressToken"], "progress": step, "total": 1000, "message": "dozing" });
+            send(&notification("notifications/progress", &progress));
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    text("slept")
+}
+
+fn ask(server: &Server, message: &Message, send: Send) -> Answer {
+    let form = json!({ "type": "object", "properties": { "name": { "type": "string" }, "age": { "type": "integer", "default": 30 } }, "required": ["name"] });
+    let mut question =
+        json!({ "method": "elicitation/create", "params": { "message": "Who are you?", "requestedSchema": form } });
+    match message.params.request_state.as_deref() {
+        Some("asked") => text(&message.params.input_responses["who"].to_string()),
+        _ if server.is_modern() => {
+            json!({ "resultType": "input_required", "inputRequests": { "who": question }, "requestState": "asked" })
+                .into()
+        }
+        _ => {
+            let (id, (sender, answer)) = (format!("question-{}", message.id), std::sync::mpsc::channel());
+            server.questions.lock().unwrap().insert(id.clone(), sender);
+            (question["jsonrpc"], question["id"]) = (json!("2.0"), json!(id));
+            send(question.to_string().as_bytes());
+            text(&answer.recv_timeout(super::LONGEST_HANG).unwrap_or_default().to_string())
+        }
+    }
+}
