@@ -164,7 +164,12 @@ impl Authorizer {
         let mut client = OAuthClientConfig::new(&old.client_id, self.url.as_str());
         client.client_secret.clone_from(&old.client_secret);
         flow.manager.configure_client(client)?;
-        let stored = StoredCredentials::new(old.client_id, Some(serde_json::from_value(old.token)?), old.scopes, Some(old.received_at));
+        let stored = StoredCredentials::new(
+            old.client_id,
+            Some(serde_json::from_value(old.token)?),
+            old.scopes,
+            Some(old.received_at),
+        );
         flow.store.save(stored.with_issuer(old.issuer)).await?;
         flow.manager.refresh_token().await?;
         flow.into_grant(old.client_secret).await
@@ -172,8 +177,14 @@ impl Authorizer {
 
     async fn exchange_client_credentials(&self, challenge: Option<String>) -> Result<Grant, Denied> {
         let both = self.settings.client_id.clone().zip(self.settings.client_secret.clone());
-        let (client_id, client_secret) = both.ok_or_else(|| Denied::Failed("client credentials need oauth.clientId and oauth.clientSecret".into()))?;
-        let config = ClientCredentialsConfig::ClientSecret { client_id, client_secret, scopes: self.settings.scopes.clone(), resource: Some(self.url.to_string()) };
+        let (client_id, client_secret) =
+            both.ok_or_else(|| Denied::Failed("client credentials need oauth.clientId and oauth.clientSecret".into()))?;
+        let config = ClientCredentialsConfig::ClientSecret {
+            client_id,
+            client_secret,
+            scopes: self.settings.scopes.clone(),
+            resource: Some(self.url.to_string()),
+        };
         let mut flow = self.flow(None, challenge.as_deref()).await?;
         flow.manager.validate_client_credentials_metadata(&config)?;
         flow.manager.configure_client_credentials(&config)?;
@@ -196,8 +207,10 @@ impl Authorizer {
         scopes.dedup();
         let scopes: Vec<_> = scopes.iter().map(String::as_str).collect();
 
-        let takes_url_as_id = flow.metadata.additional_fields.get("client_id_metadata_document_supported") == Some(&Value::Bool(true));
-        let known_id = self.settings.client_id.as_ref().or(self.settings.client_metadata_url.as_ref().filter(|_| takes_url_as_id));
+        let takes_url_as_id =
+            flow.metadata.additional_fields.get("client_id_metadata_document_supported") == Some(&Value::Bool(true));
+        let known_id =
+            self.settings.client_id.as_ref().or(self.settings.client_metadata_url.as_ref().filter(|_| takes_url_as_id));
         let mut client = match known_id {
             Some(client_id) => OAuthClientConfig::new(client_id, redirect),
             None => flow.manager.register_client("toolspan", redirect, &scopes).await?,
@@ -211,14 +224,20 @@ impl Authorizer {
     /// `redirected_to` is the address that the browser ended at.
     pub async fn finish_login(&self, login: Login, redirected_to: &str) -> Result<(), Denied> {
         let callback = rmcp::transport::auth::AuthorizationCallback::from_redirect_url(redirected_to)?;
-        login.flow.manager.exchange_code_for_token_with_issuer(&callback.code, &callback.csrf_token, callback.issuer.as_deref()).await?;
+        login
+            .flow
+            .manager
+            .exchange_code_for_token_with_issuer(&callback.code, &callback.csrf_token, callback.issuer.as_deref())
+            .await?;
         self.keep(login.flow.into_grant(login.client_secret).await?)?;
         Ok(())
     }
 
     /// Returns whether there was anything to forget.
     pub fn log_out(&self) -> Result<bool> {
-        Credentials::update(&self.paths, |all| Ok(all.servers.remove(&self.key()).is_some_and(|record| record.grant.is_some())))
+        Credentials::update(&self.paths, |all| {
+            Ok(all.servers.remove(&self.key()).is_some_and(|record| record.grant.is_some()))
+        })
     }
 
     async fn flow(&self, known: Option<AuthorizationMetadata>, challenge: Option<&str>) -> Result<Flow, Denied> {

@@ -22,7 +22,9 @@ impl Paged {
         let Some(cursor) = cursor else { return Ok(0) };
         let offset = cursor.split_once('-').and_then(|(offset, _)| offset.parse().ok());
         offset.filter(|offset| self.cursor(*offset) == cursor).ok_or_else(|| {
-            Code::CursorInvalid.because("The cursor does not fit this request: the target, query, filters or tools have changed.").next(Next::DropCursor)
+            Code::CursorInvalid
+                .because("The cursor does not fit this request: the target, query, filters or tools have changed.")
+                .next(Next::DropCursor)
         })
     }
 
@@ -37,6 +39,7 @@ impl Paged {
 pub fn checked_limit(limit: usize) -> Result<usize> {
     match limit {
         1..=limits::PAGE_ROWS => Ok(limit),
-        _ => Err(Error::usage(format!("The limit must be from 1 to {}.", limits::PAGE_ROWS)).advice("Choose a limit in that range.")),
+        _ => Err(Error::usage(format!("The limit must be from 1 to {}.", limits::PAGE_ROWS))
+            .advice("Choose a limit in that range.")),
     }
 }

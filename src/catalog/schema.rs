@@ -66,7 +66,9 @@ impl<'a> Shape<'a> {
         for inner in referent.into_iter().chain(one_or_many(keywords.get("allOf"))) {
             self.gather(inner, always_applies);
         }
-        for choice in ["anyOf", "oneOf", "then", "else"].into_iter().flat_map(|keyword| one_or_many(keywords.get(keyword))) {
+        for choice in
+            ["anyOf", "oneOf", "then", "else"].into_iter().flat_map(|keyword| one_or_many(keywords.get(keyword)))
+        {
             self.gather(choice, false);
         }
     }
@@ -81,8 +83,14 @@ impl<'a> Shape<'a> {
 
     /// The types that the value may have. None means any.
     pub fn types(&self) -> Vec<&'a str> {
-        let mut types: Vec<_> = self.keyword("type").flat_map(|types| one_or_many(Some(types))).filter_map(Value::as_str).collect();
-        types.extend(self.keyword("enum").flat_map(|values| one_or_many(Some(values))).chain(self.keyword("const")).map(|value| -> &str { type_of(value) }));
+        let mut types: Vec<_> =
+            self.keyword("type").flat_map(|types| one_or_many(Some(types))).filter_map(Value::as_str).collect();
+        types.extend(
+            self.keyword("enum")
+                .flat_map(|values| one_or_many(Some(values)))
+                .chain(self.keyword("const"))
+                .map(|value| -> &str { type_of(value) }),
+        );
         if types.is_empty() {
             types.extend(self.keyword("properties").map(|_| "object").chain(self.keyword("items").map(|_| "array")));
         }
@@ -97,7 +105,8 @@ impl<'a> Shape<'a> {
     /// The declared properties in order, then any that are only required.
     pub fn fields(&self) -> Vec<Field<'a>> {
         let certain = self.parts.iter().filter(|part| part.always_applies);
-        let required: Vec<_> = certain.flat_map(|part| one_or_many(part.keywords.get("required"))).filter_map(Value::as_str).collect();
+        let required: Vec<_> =
+            certain.flat_map(|part| one_or_many(part.keywords.get("required"))).filter_map(Value::as_str).collect();
         let declared = self.keyword("properties").filter_map(Value::as_object).flat_map(Map::keys).map(String::as_str);
         let mut seen = std::collections::HashSet::new();
         let names = declared.chain(required.iter().copied()).filter(|name| seen.insert(*name));

@@ -58,10 +58,12 @@ impl<'a> Writer<'a> {
             return vec![literal(value)];
         }
         if let Some(values) = schema["enum"].as_array().filter(|values| !values.is_empty()) {
-            let left_out = (values.len() > MOST_ENUM_VALUES).then(|| format!("…{} more", values.len() - MOST_ENUM_VALUES));
+            let left_out =
+                (values.len() > MOST_ENUM_VALUES).then(|| format!("…{} more", values.len() - MOST_ENUM_VALUES));
             return values.iter().take(MOST_ENUM_VALUES).map(literal).chain(left_out).collect();
         }
-        let alternatives: Vec<_> = ["anyOf", "oneOf"].into_iter().flat_map(|keyword| one_or_many(schema.get(keyword))).collect();
+        let alternatives: Vec<_> =
+            ["anyOf", "oneOf"].into_iter().flat_map(|keyword| one_or_many(schema.get(keyword))).collect();
         let has_fields = schema["properties"].as_object().is_some_and(|fields| !fields.is_empty());
         if !alternatives.is_empty() {
             let choices: Vec<_> = alternatives.into_iter().flat_map(|choice| self.choices(choice)).collect();
@@ -72,14 +74,22 @@ impl<'a> Writer<'a> {
         }
         match (schema.get("$ref"), one_or_many(schema.get("allOf"))) {
             _ if has_fields => {}
-            (Some(reference), _) => return referent(self.root, reference).map_or_else(|| vec!["…".into()], |target| self.choices(target)),
+            (Some(reference), _) => {
+                return referent(self.root, reference).map_or_else(|| vec!["…".into()], |target| self.choices(target));
+            }
             (_, [only]) => return self.choices(only),
             _ => {}
         }
         let mut types = Shape::within(self.root, [schema]).types();
         types.dedup();
         if types.is_empty() {
-            types.push(if schema["required"].is_array() { "object" } else if *schema == false { "never" } else { "any" });
+            types.push(if schema["required"].is_array() {
+                "object"
+            } else if *schema == false {
+                "never"
+            } else {
+                "any"
+            });
         }
         let write = |kind: &str| match (kind, schema["format"].as_str()) {
             ("object", _) => self.object(schema),
@@ -93,7 +103,10 @@ impl<'a> Writer<'a> {
     fn array(&mut self, schema: &'a Value) -> String {
         let items = schema.get("prefixItems").or(schema.get("items"));
         if let Some(Value::Array(places)) = items {
-            return format!("[{}]", places.iter().map(|place| self.choices(place).join("|")).collect::<Vec<_>>().join(", "));
+            return format!(
+                "[{}]",
+                places.iter().map(|place| self.choices(place).join("|")).collect::<Vec<_>>().join(", ")
+            );
         }
         match items.map_or_else(|| vec!["any".into()], |items| self.choices(items)).as_slice() {
             [only] => format!("{only}[]"),
@@ -138,7 +151,9 @@ impl<'a> Writer<'a> {
 /// Single quotes need no escape inside JSON or TOON.
 fn literal(value: &Value) -> String {
     match value {
-        Value::String(text) if !text.contains(|c: char| c.is_control() || "'\\".contains(c)) => format!("'{}'", text::clip(text, 80)),
+        Value::String(text) if !text.contains(|c: char| c.is_control() || "'\\".contains(c)) => {
+            format!("'{}'", text::clip(text, 80))
+        }
         other => text::clip(&other.to_string(), 80).into(),
     }
 }

@@ -71,7 +71,11 @@ impl Listing {
         if !malformed.is_empty() {
             gaps.push(format!("skipped {} malformed: {}", malformed.len(), text::clip(&malformed.join("; "), 300)));
         }
-        Self { instructions: instructions.filter(|text| !text.trim().is_empty()), tools, gap: (!gaps.is_empty()).then(|| gaps.join("; ")) }
+        Self {
+            instructions: instructions.filter(|text| !text.trim().is_empty()),
+            tools,
+            gap: (!gaps.is_empty()).then(|| gaps.join("; ")),
+        }
     }
 
     pub fn definitions(&self) -> Vec<Json> {
@@ -92,7 +96,14 @@ pub struct Server {
 impl Server {
     /// A server of which only the state is known.
     pub fn unlisted(name: &str, status: Status, error: Option<String>) -> Self {
-        let state = State { server: name.into(), r#type: ServerType::External, status, available: status == Status::Connected, load_tracked: true, error };
+        let state = State {
+            server: name.into(),
+            r#type: ServerType::External,
+            status,
+            available: status == Status::Connected,
+            load_tracked: true,
+            error,
+        };
         Self { state, tags: Vec::new(), listing: None, counted: None }
     }
 
@@ -117,7 +128,8 @@ impl Server {
     }
 
     pub fn summary(&self) -> Summary {
-        let (tool_count, has_instructions) = self.counted.unwrap_or((self.tools().len(), self.instructions().is_some()));
+        let (tool_count, has_instructions) =
+            self.counted.unwrap_or((self.tools().len(), self.instructions().is_some()));
         // A list says why under `sources`, which keeps its rows alike.
         Summary { state: State { error: None, ..self.state.clone() }, tool_count, has_instructions }
     }
@@ -139,12 +151,18 @@ impl Server {
         let name = self.name().to_owned();
         let cause = self.state.error.as_ref().map_or_else(|| ".".into(), |cause| format!(": {cause}"));
         match self.state.status {
-            Status::Loading | Status::Idle | Status::Connected => Code::ServerLoading.because(format!("Server `{name}` is still loading.")).next(Next::Wait(name)),
-            Status::AwaitingOauth => Code::ServerAwaitingOauth.because(format!("Server `{name}` needs a login{cause}")).next(Next::Login(name)),
-            Status::Disabled if self.state.error.is_none() => {
-                Code::ServerUnavailable.because(format!("Server `{name}` is disabled.")).command(format!("mcp enable {}", text::shell_word(&name)))
+            Status::Loading | Status::Idle | Status::Connected => {
+                Code::ServerLoading.because(format!("Server `{name}` is still loading.")).next(Next::Wait(name))
             }
-            status => Code::ServerUnavailable.because(format!("Server `{name}` is unavailable ({status}){cause}")).next(Next::Logs(name)),
+            Status::AwaitingOauth => Code::ServerAwaitingOauth
+                .because(format!("Server `{name}` needs a login{cause}"))
+                .next(Next::Login(name)),
+            Status::Disabled if self.state.error.is_none() => Code::ServerUnavailable
+                .because(format!("Server `{name}` is disabled."))
+                .command(format!("mcp enable {}", text::shell_word(&name))),
+            status => Code::ServerUnavailable
+                .because(format!("Server `{name}` is unavailable ({status}){cause}"))
+                .next(Next::Logs(name)),
         }
     }
 }
@@ -160,7 +178,9 @@ pub struct Catalog {
 impl Catalog {
     pub fn new(mut servers: Vec<Server>) -> Self {
         servers.sort_by(|a, b| a.name().cmp(b.name()));
-        let listed = servers.iter().filter_map(|server| server.listing.as_ref().map(|listing| (server.name(), listing.tools.fingerprint, &listing.instructions)));
+        let listed = servers.iter().filter_map(|server| {
+            server.listing.as_ref().map(|listing| (server.name(), listing.tools.fingerprint, &listing.instructions))
+        });
         let inventory = listed.fold(0, |so_far, server| id::fingerprint((so_far, server)));
         let sources: Vec<_> = servers.iter().filter_map(Server::gap).collect();
         let complete = sources.iter().all(|gap| gap.status == Status::Disabled);

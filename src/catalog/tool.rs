@@ -40,7 +40,9 @@ impl Tool {
         let name = fields.text("name").filter(|name| !name.trim().is_empty()).ok_or("one without a name")?;
         let input_schema = match fields.get("inputSchema") {
             Some(schema) if schema.is_object() => schema.clone(),
-            Some(schema) if !schema.is_null() => return Err(format!("`{}`, whose inputSchema is not an object", text::clip(&name, 80))),
+            Some(schema) if !schema.is_null() => {
+                return Err(format!("`{}`, whose inputSchema is not an object", text::clip(&name, 80)));
+            }
             _ => Object::default().with("type", "object").into(),
         };
         let annotations = fields.object("annotations").unwrap_or_default();
@@ -86,7 +88,11 @@ impl Tool {
             let schema = self.input_schema.to_value();
             let fields = super::schema::Shape::of(&schema).fields();
             let required_args = fields.iter().filter(|field| field.is_required).count();
-            Summary { required_args, optional_args: fields.len() - required_args, signature: signature::of_tool(&self.name, &schema) }
+            Summary {
+                required_args,
+                optional_args: fields.len() - required_args,
+                signature: signature::of_tool(&self.name, &schema),
+            }
         })
     }
 

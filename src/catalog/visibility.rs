@@ -21,7 +21,8 @@ impl Rules {
     }
 
     pub fn shows_server(&self, name: &str, tags: &[String]) -> bool {
-        self.filters.iter().all(|filter| filter.matches(tags)) && self.policies.iter().all(|policy| policy.permits_server(name))
+        self.filters.iter().all(|filter| filter.matches(tags))
+            && self.policies.iter().all(|policy| policy.permits_server(name))
     }
 
     pub fn permits_name(&self, tool: &ToolRef) -> bool {
@@ -43,7 +44,9 @@ impl Rules {
     /// Whether the tool gets past both its server's entry and the policies.
     pub fn shows_tool(&self, tool: &ToolRef, safety: Safety, entry: &Entry) -> bool {
         let is_named = |names: &[String]| names.iter().any(|name| bare(name, &tool.server) == tool.tool);
-        !is_named(&entry.disabled_tools) && entry.enabled_tools.as_deref().is_none_or(is_named) && self.permits(tool, safety)
+        !is_named(&entry.disabled_tools)
+            && entry.enabled_tools.as_deref().is_none_or(is_named)
+            && self.permits(tool, safety)
     }
 
     /// The part of a listing that is visible, with the entry's overrides applied.
@@ -52,7 +55,9 @@ impl Rules {
         let instructions = entry.instruction_override.clone().or_else(|| listing.instructions.clone());
         Listing {
             instructions: instructions.filter(|text| !text.trim().is_empty()),
-            tools: tools.filter(|tool| self.shows_tool(&ToolRef::new(server, &tool.name), tool.safety, entry)).collect(),
+            tools: tools
+                .filter(|tool| self.shows_tool(&ToolRef::new(server, &tool.name), tool.safety, entry))
+                .collect(),
             gap: listing.gap.clone(),
         }
     }
@@ -66,7 +71,10 @@ fn bare<'a>(name: &'a str, server: &str) -> &'a str {
 
 fn overridden(server: &str, tool: &Arc<Tool>, entry: &Entry) -> Arc<Tool> {
     let overrides = entry.tool_description_overrides.iter();
-    let description = overrides.filter(|(name, _)| bare(name, server) == tool.name).map(|(_, text)| text).find(|text| !text.trim().is_empty());
+    let description = overrides
+        .filter(|(name, _)| bare(name, server) == tool.name)
+        .map(|(_, text)| text)
+        .find(|text| !text.trim().is_empty());
     let is_read_only = entry.read_only_tools.iter().any(|glob| WildMatch::new(bare(glob, server)).matches(&tool.name));
     if description.is_none() && !is_read_only {
         return tool.clone();
@@ -76,7 +84,10 @@ fn overridden(server: &str, tool: &Arc<Tool>, entry: &Entry) -> Arc<Tool> {
             fields.set("description", description.as_str());
         }
         if is_read_only {
-            fields.set("annotations", fields.object("annotations").unwrap_or_default().with("readOnlyHint", Json::of(&true)));
+            fields.set(
+                "annotations",
+                fields.object("annotations").unwrap_or_default().with("readOnlyHint", Json::of(&true)),
+            );
         }
     }))
 }

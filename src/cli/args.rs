@@ -8,11 +8,17 @@ use super::{import, model, presets, query, run, serve, servers, setup, targets, 
 
 /// Any number of MCP servers behind three verbs: inspect, search and run
 #[derive(Parser)]
-#[command(name = "toolspan", bin_name = "toolspan", version, max_term_width = 110, after_help = "\
+#[command(
+    name = "toolspan",
+    bin_name = "toolspan",
+    version,
+    max_term_width = 110,
+    after_help = "\
 Examples:
   toolspan import                                  Take the servers from your other MCP clients
   toolspan search read a file                      Find a tool
-  toolspan run filesystem/read_text_file path=a.md Call it")]
+  toolspan run filesystem/read_text_file path=a.md Call it"
+)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -28,13 +34,19 @@ pub enum Command {
     #[command(after_help = "Example:\n  toolspan instructions --tags web")]
     Instructions,
     /// Show the servers, one server's tools, one tool's schema, or a saved result
-    #[command(after_help = "Examples:\n  toolspan inspect\n  toolspan inspect git\n  toolspan inspect git/git_log\n  toolspan inspect --search 'git/*diff*' --glob\n  toolspan inspect @7f3k9q --match ERROR")]
+    #[command(
+        after_help = "Examples:\n  toolspan inspect\n  toolspan inspect git\n  toolspan inspect git/git_log\n  toolspan inspect --search 'git/*diff*' --glob\n  toolspan inspect @7f3k9q --match ERROR"
+    )]
     Inspect(query::InspectArgs),
     /// Find tools by what they do, best first
-    #[command(after_help = "Examples:\n  toolspan search commit history\n  toolspan search rename a file --server filesystem")]
+    #[command(
+        after_help = "Examples:\n  toolspan search commit history\n  toolspan search rename a file --server filesystem"
+    )]
     Search(query::SearchArgs),
     /// Call one tool
-    #[command(after_help = "Examples:\n  toolspan run git/git_log repo_path=. max_count=3\n  toolspan run memory/search_nodes --args '{\"query\": \"tea\"}' --select '.entities[].name'\n  toolspan run filesystem/write_file path=copy.md --arg-file content=README.md --dry-run")]
+    #[command(
+        after_help = "Examples:\n  toolspan run git/git_log repo_path=. max_count=3\n  toolspan run memory/search_nodes --args '{\"query\": \"tea\"}' --select '.entities[].name'\n  toolspan run filesystem/write_file path=copy.md --arg-file content=README.md --dry-run"
+    )]
     Run(run::RunArgs),
     /// Read a resource that a tool's result linked to
     #[command(after_help = "Example:\n  toolspan read demo://resource/1")]
@@ -43,13 +55,18 @@ pub enum Command {
     #[command(after_help = "Example:\n  toolspan wait git --timeout 60000")]
     Wait(query::WaitArgs),
     /// Offer the three verbs as MCP tools, or manage the runtime
-    #[command(after_help = "Examples:\n  toolspan serve --transport stdio --preset web\n  toolspan serve --port 3050 --background\n  toolspan serve --status")]
+    #[command(
+        after_help = "Examples:\n  toolspan serve --transport stdio --preset web\n  toolspan serve --port 3050 --background\n  toolspan serve --status"
+    )]
     Serve(serve::ServeArgs),
     /// The same as `serve --transport stdio`
     #[command(after_help = "Example:\n  toolspan proxy --read-only")]
     Proxy(serve::FaceArgs),
     /// Add, list and look after servers
-    #[command(subcommand, after_help = "Examples:\n  toolspan mcp add memory -- npx -y @modelcontextprotocol/server-memory\n  toolspan mcp status")]
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  toolspan mcp add memory -- npx -y @modelcontextprotocol/server-memory\n  toolspan mcp status"
+    )]
     Mcp(servers::McpCommand),
     /// Name a selection of servers, with an optional policy
     #[command(subcommand, after_help = "Example:\n  toolspan preset create browse --tags web --read-only")]
@@ -67,13 +84,17 @@ pub enum Command {
     #[command(subcommand, after_help = "Example:\n  toolspan token create ci --tags build --read-only")]
     Token(tokens::TokenCommand),
     /// Take servers from other MCP clients' configs
-    #[command(after_help = "Examples:\n  toolspan import --dry-run\n  toolspan import cursor --yes\n  toolspan import ./mcp.json")]
+    #[command(
+        after_help = "Examples:\n  toolspan import --dry-run\n  toolspan import cursor --yes\n  toolspan import ./mcp.json"
+    )]
     Import(import::ImportArgs),
     /// Review this project's .mcp.json and allow its servers
     #[command(after_help = "Example:\n  toolspan trust")]
     Trust(trust::TrustArgs),
     /// Teach an agent or MCP client to use toolspan
-    #[command(after_help = "Examples:\n  toolspan cli-setup --claude --scope repo\n  toolspan cli-setup --client cursor --dry-run\n  toolspan cli-setup --codex --undo")]
+    #[command(
+        after_help = "Examples:\n  toolspan cli-setup --claude --scope repo\n  toolspan cli-setup --client cursor --dry-run\n  toolspan cli-setup --codex --undo"
+    )]
     CliSetup(setup::SetupArgs),
     /// Manage the embedding model for search by meaning
     #[command(subcommand, after_help = "Example:\n  toolspan model pull")]

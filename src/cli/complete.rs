@@ -45,15 +45,21 @@ fn ask(request: Request) -> Option<Report> {
 }
 
 fn known_tools() -> Vec<(String, Object)> {
-    let Some(Report::Tools(list)) = ask(Request::Tools { server: None, effort: Effort::AlreadyKnown }) else { return Vec::new() };
-    let tools = list.servers.iter().flat_map(|server| server.tools.iter().filter_map(move |tool| Some((&server.server, tool.object()?))));
+    let Some(Report::Tools(list)) = ask(Request::Tools { server: None, effort: Effort::AlreadyKnown }) else {
+        return Vec::new();
+    };
+    let tools = list
+        .servers
+        .iter()
+        .flat_map(|server| server.tools.iter().filter_map(move |tool| Some((&server.server, tool.object()?))));
     tools.map(|(server, tool)| (format!("{server}/{}", tool.text("name").unwrap_or_default()), tool)).collect()
 }
 
 /// A shell may insert a candidate as it is, so a backend's name that could mean something there is left out.
 fn candidate(current: &OsStr, word: String, help: Option<&str>) -> Option<CompletionCandidate> {
     let is_inert = word.chars().all(|character| character.is_alphanumeric() || "/_-.=".contains(character));
-    let help = help.map(|help| text::clip(&text::one_line(&help.replace(char::is_control, " ")), 60).into_owned().into());
+    let help =
+        help.map(|help| text::clip(&text::one_line(&help.replace(char::is_control, " ")), 60).into_owned().into());
     (is_inert && word.starts_with(current.to_str()?)).then(|| CompletionCandidate::new(word).help(help))
 }
 
@@ -63,7 +69,10 @@ pub fn servers(current: &OsStr) -> Vec<CompletionCandidate> {
 }
 
 pub fn tools(current: &OsStr) -> Vec<CompletionCandidate> {
-    known_tools().into_iter().filter_map(|(reference, tool)| candidate(current, reference, tool.text("description").as_deref())).collect()
+    known_tools()
+        .into_iter()
+        .filter_map(|(reference, tool)| candidate(current, reference, tool.text("description").as_deref()))
+        .collect()
 }
 
 pub fn targets(current: &OsStr) -> Vec<CompletionCandidate> {
@@ -72,8 +81,14 @@ pub fn targets(current: &OsStr) -> Vec<CompletionCandidate> {
 
 pub fn arguments(current: &OsStr) -> Vec<CompletionCandidate> {
     let words = typed();
-    let Some((_, tool)) = known_tools().into_iter().find(|(reference, _)| words.contains(reference)) else { return Vec::new() };
+    let Some((_, tool)) = known_tools().into_iter().find(|(reference, _)| words.contains(reference)) else {
+        return Vec::new();
+    };
     let schema = tool.get("inputSchema").map(|schema| schema.to_value()).unwrap_or_default();
     let shape = Shape::of(&schema);
-    shape.fields().iter().filter_map(|field| candidate(current, format!("{}=", field.name), shape.property(field.name).description())).collect()
+    shape
+        .fields()
+        .iter()
+        .filter_map(|field| candidate(current, format!("{}=", field.name), shape.property(field.name).description()))
+        .collect()
 }

@@ -23,8 +23,15 @@ pub fn print(text: &str) -> Result<()> {
 pub fn print_own(text: &str) -> Result<()> {
     let ending = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.write_all(ending.as_bytes())).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::failed(format!("The output cannot be written: {error}.")).advice("Check where it goes. The command itself has run.")),
+    match stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.write_all(ending.as_bytes()))
+        .and_then(|()| stdout.flush())
+    {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::failed(format!("The output cannot be written: {error}."))
+                .advice("Check where it goes. The command itself has run."))
+        }
         _ => Ok(()),
     }
 }
@@ -46,21 +53,37 @@ pub fn report_error(error: &Error, voice: &Voice, is_json: bool) {
 /// All of a file or of stdin, as text.
 pub fn read_all(source: impl Read, name: &str) -> Result<String> {
     let mut bytes = Vec::new();
-    source.take(limits::MESSAGE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| Error::file("read", name.as_ref(), error))?;
+    source
+        .take(limits::MESSAGE_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| Error::file("read", name.as_ref(), error))?;
     if bytes.len() > limits::MESSAGE_BYTES {
         return Err(Error::too_large(name, limits::MESSAGE_BYTES, "bytes"));
     }
-    String::from_utf8(bytes).map_err(|_| Error::usage(format!("{name} is not UTF-8 text.")).advice("Convert it, or encode it as the tool expects, such as in base64."))
+    String::from_utf8(bytes).map_err(|_| {
+        Error::usage(format!("{name} is not UTF-8 text."))
+            .advice("Convert it, or encode it as the tool expects, such as in base64.")
+    })
 }
 
 /// A secret from a pipe, or from a prompt that does not show it.
 pub fn secret(prompt: &str) -> Result<String> {
     let given = match io::stdin().is_terminal() {
-        true => dialoguer::Password::new().with_prompt(prompt).interact().map_err(Error::failed)?,
+        true => {
+            let terminal = console::Term::stderr();
+            terminal
+                .write_str(&format!("{prompt}: "))
+                .and_then(|()| terminal.read_secure_line())
+                .map_err(Error::failed)?
+        }
         false => read_all(io::stdin(), "stdin")?,
     };
     let given = given.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-    if given.is_empty() { Err(Error::usage(format!("{prompt}: nothing was given.")).advice("Type it at the prompt, or pipe it in.")) } else { Ok(given.into()) }
+    if given.is_empty() {
+        Err(Error::usage(format!("{prompt}: nothing was given.")).advice("Type it at the prompt, or pipe it in."))
+    } else {
+        Ok(given.into())
+    }
 }
 
 /// Goes ahead on `--yes`, or if the person at the terminal agrees.
@@ -68,7 +91,9 @@ pub fn agree(question: &str, yes: bool) -> Result<()> {
     match if yes { Some(true) } else { confirm(question) } {
         Some(true) => Ok(()),
         Some(false) => Err(Code::ConfirmationDeclined.because("Nothing was changed.")),
-        None => Err(Code::ConfirmationRequired.because("Nothing was changed, since there is nobody to ask.").next(crate::model::Next::Confirm)),
+        None => Err(Code::ConfirmationRequired
+            .because("Nothing was changed, since there is nobody to ask.")
+            .next(crate::model::Next::Confirm)),
     }
 }
 
@@ -106,7 +131,10 @@ impl Listener for Console {
             Event::Progress(progress) => {
                 let progress = progress.to_value();
                 if let (Some(done), Some(total)) = (progress["progress"].as_f64(), progress["total"].as_f64()) {
-                    bar.set_style(ProgressStyle::with_template("{bar:30} {percent:>3}% {wide_msg}").expect("the template is valid"));
+                    bar.set_style(
+                        ProgressStyle::with_template("{bar:30} {percent:>3}% {wide_msg}")
+                            .expect("the template is valid"),
+                    );
                     bar.set_length(1000);
                     bar.set_position((1000.0 * done / total) as u64);
                 }
@@ -120,7 +148,10 @@ impl Listener for Console {
         *self = Self::default();
         match question {
             Question::Elicit(request) => elicit(&request.to_value()).map(Into::into),
-            Question::Stdin { patience } if platform::stdin_is_ready(patience) => read_all(io::stdin(), "stdin").inspect_err(|error| note(&error.message)).ok().map(|text| Json::of(&text)),
+            Question::Stdin { patience } if platform::stdin_is_ready(patience) => read_all(io::stdin(), "stdin")
+                .inspect_err(|error| note(&error.message))
+                .ok()
+                .map(|text| Json::of(&text)),
             Question::Stdin { .. } => Some("".into()),
         }
     }
@@ -146,13 +177,20 @@ fn elicit(request: &Value) -> Option<Object> {
         let (shape, schema) = (form.property(field.name), &request["requestedSchema"]["properties"][field.name]);
         let default = shape.keyword("default").next().map(|value| format!(" [{value}]"));
         shape.description().into_iter().for_each(note);
-        let label = format!("{} ({}){}:", field.name, crate::catalog::signature::of_schema(schema, schema), default.as_deref().unwrap_or_default());
+        let label = format!(
+            "{} ({}){}:",
+            field.name,
+            crate::catalog::signature::of_schema(schema, schema),
+            default.as_deref().unwrap_or_default()
+        );
         loop {
             let Some(line) = prompt(&label) else { return decline() };
             let value = crate::engine::typed(&line, &shape);
             if line.is_empty() && (!field.is_required || default.is_some()) {
                 break;
-            } else if !line.is_empty() && jsonschema::validator_for(schema).ok().is_none_or(|validator| validator.is_valid(&value.to_value())) {
+            } else if !line.is_empty()
+                && jsonschema::validator_for(schema).ok().is_none_or(|validator| validator.is_valid(&value.to_value()))
+            {
                 content.set(field.name, value);
                 break;
             }

@@ -9,7 +9,9 @@ use crate::model::{Effort, Error, Json, Names, Reply, Report, Request, Result, S
 use crate::render::Format;
 
 pub fn compare(session: &Session, format: Format) -> Result<()> {
-    let Report::Tools(list) = session.report(Request::Tools { server: None, effort: Effort::StartServers })? else { return Err(Reply::unexpected()) };
+    let Report::Tools(list) = session.report(Request::Tools { server: None, effort: Effort::StartServers })? else {
+        return Err(Reply::unexpected());
+    };
     let tokenizer = tiktoken_rs::o200k_base().map_err(Error::failed)?;
     // What a client passes on to its model, in compact JSON.
     let cost = |tools: &[Json], instructions: &str| {
@@ -17,9 +19,16 @@ pub fn compare(session: &Session, format: Format) -> Result<()> {
             let tool = tool.to_value();
             json!({ "name": tool["name"], "description": tool["description"], "inputSchema": tool["inputSchema"] })
         };
-        [json!(tools.iter().map(seen).collect::<Vec<_>>()).to_string().as_str(), instructions].iter().map(|text| tokenizer.encode_ordinary(text).len()).sum::<usize>()
+        [json!(tools.iter().map(seen).collect::<Vec<_>>()).to_string().as_str(), instructions]
+            .iter()
+            .map(|text| tokenizer.encode_ordinary(text).len())
+            .sum::<usize>()
     };
-    let costs: Vec<_> = list.servers.iter().map(|server| cost(&server.tools, server.instructions.as_deref().unwrap_or_default())).collect();
+    let costs: Vec<_> = list
+        .servers
+        .iter()
+        .map(|server| cost(&server.tools, server.instructions.as_deref().unwrap_or_default()))
+        .collect();
     let row = |(server, tokens): (&ServerTools, &usize)| json!({ "server": server.server, "tools": server.tools.len(), "tokens": tokens });
 
     let names = Names { servers: list.servers.iter().map(|server| server.server.clone()).collect(), read_only: false };

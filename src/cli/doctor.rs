@@ -30,7 +30,13 @@ impl Findings {
     /// Returns whether the check passed.
     fn check(&mut self, subject: &str, outcome: Result<String>) -> bool {
         let passed = outcome.is_ok();
-        let finding = outcome.unwrap_or_else(|error| format!("{error} Fix: {}", error.next.as_ref().map_or_else(|| "See the message.".into(), |next| self.voice.hint(next))));
+        let finding = outcome.unwrap_or_else(|error| {
+            format!(
+                "{}. Fix: {}",
+                error.message.trim_end_matches('.'),
+                error.next.as_ref().map_or_else(|| "See the message.".into(), |next| self.voice.hint(next))
+            )
+        });
         self.add(if passed { "ok" } else { "problem" }, subject, finding);
         passed
     }
@@ -47,7 +53,9 @@ pub fn doctor(session: &Session) -> Result<Exit> {
     let destination = session.destination();
     let mut findings = Findings { voice: session.voice(), rows: Vec::new() };
     let can_go_on = match destination {
-        Ok(Destination::Remote(target)) => findings.check("remote", session.report(Request::Names).map(|_| format!("{} answers.", target.base()))),
+        Ok(Destination::Remote(target)) => {
+            findings.check("remote", session.report(Request::Names).map(|_| format!("{} answers.", target.base())))
+        }
         Ok(_) => local_files(session, &mut findings) && findings.check("runtime", runtime(session)),
         Err(error) => findings.check("target", Err(error)),
     };
@@ -63,24 +71,56 @@ fn local_files(session: &Session, findings: &mut Findings) -> bool {
     let paths = &session.paths;
     let of_project = session.asker().and_then(|asker| project::servers(asker.caller.directory(), paths));
     if matches!(of_project, Ok(ProjectServers::Untrusted)) {
-        findings.add("note", "project", "Its .mcp.json is not used. Fix: Run `toolspan trust` if you want its servers.".into());
+        findings.add(
+            "note",
+            "project",
+            "Its .mcp.json is not used. Fix: Run `toolspan trust` if you want its servers.".into(),
+        );
     }
     let config = Config::read(&paths.file, None).and_then(|config| match (config, &of_project) {
         (None, Ok(ProjectServers::Known(_))) => Ok(Config::default()),
         (config, _) => config.ok_or_else(|| no_config(paths)),
     });
-    let is_readable = findings.check("config", config.as_ref().map(|config| format!("{} has {} servers.", paths.file.display(), config.servers.len())).map_err(Clone::clone));
-    findings.only_if_wrong("presets", Presets::read(paths).and_then(|presets| presets.names().into_iter().try_for_each(|name| presets.get(name).map(drop))));
+    let is_readable = findings.check(
+        "config",
+        config
+            .as_ref()
+            .map(|config| format!("{} has {} servers.", paths.file.display(), config.servers.len()))
+            .map_err(Clone::clone),
+    );
+    findings.only_if_wrong(
+        "presets",
+        Presets::read(paths)
+            .and_then(|presets| presets.names().into_iter().try_for_each(|name| presets.get(name).map(drop))),
+    );
     findings.only_if_wrong("tokens", Tokens::read(paths));
     findings.only_if_wrong("credentials", Credentials::read(paths));
     findings.only_if_wrong("targets", Targets::read(paths));
 
     let config = config.unwrap_or_default();
-    let holds_values = config.servers.values().flat_map(|server| &server.entry).any(|entry| super::servers::summary(entry).contains(MASK));
-    for file in [Some(paths.beside_config(".env")), holds_values.then(|| paths.file.clone())].into_iter().flatten().filter(|file| platform::is_open_to_others(file)) {
-        findings.add("note", "permissions", format!("Other users can read {}, which may hold secrets. Fix: Run `chmod 600 {}`.", file.display(), shell_word(&file.to_string_lossy())));
+    let holds_values = config
+        .servers
+        .values()
+        .flat_map(|server| &server.entry)
+        .any(|entry| super::servers::summary(entry).contains(MASK));
+    for file in [Some(paths.beside_config(".env")), holds_values.then(|| paths.file.clone())]
+        .into_iter()
+        .flatten()
+        .filter(|file| platform::is_open_to_others(file))
+    {
+        findings.add(
+            "note",
+            "permissions",
+            format!(
+                "Other users can read {}, which may hold secrets. Fix: Run `chmod 600 {}`.",
+                file.display(),
+                shell_word(&file.to_string_lossy())
+            ),
+        );
     }
-    if let Some(folder) = config.settings.embedding_model.or(Some(paths.pulled_model()).filter(|folder| folder.exists())) {
+    if let Some(folder) =
+        config.settings.embedding_model.or(Some(paths.pulled_model()).filter(|folder| folder.exists()))
+    {
         findings.check("model", semantic::check(&folder).map(|()| format!("{} runs.", folder.display())));
     }
     is_readable
@@ -89,7 +129,10 @@ fn local_files(session: &Session, findings: &mut Findings) -> bool {
 fn runtime(session: &Session) -> Result<String> {
     session.report(Request::Names)?;
     match client::status(&session.paths)? {
-        Some(info) if info.version != crate::VERSION => Err(Error::failed(format!("It is toolspan {}, and this is {}.", info.version, crate::VERSION)).command("serve --restart")),
+        Some(info) if info.version != crate::VERSION => {
+            Err(Error::failed(format!("It is toolspan {}, and this is {}.", info.version, crate::VERSION))
+                .command("serve --restart"))
+        }
         Some(info) => Ok(format!("It is running, with pid {}.", info.pid)),
         None => Ok("It is not used.".into()),
     }
@@ -97,12 +140,20 @@ fn runtime(session: &Session) -> Result<String> {
 
 /// A real handshake with each finds missing commands and unset variables as a call would.
 fn backends(session: &Session, findings: &mut Findings) -> Result<()> {
-    let Report::Servers(list) = session.report(Request::Inspect(Default::default()))? else { return Err(Reply::unexpected()) };
+    let Report::Servers(list) = session.report(Request::Inspect(Default::default()))? else {
+        return Err(Reply::unexpected());
+    };
     for state in list.servers.iter().map(|summary| &summary.state).filter(|state| state.status != Status::Disabled) {
-        let outcome = session.report(Request::Wait { server: Some(state.server.clone()), timeout_ms: 30_000 }).map(|report| match report {
-            Report::Wait(wait) => format!("It connects, with {} tools.", wait.servers.iter().map(|server| server.tool_count).sum::<usize>()),
-            _ => String::new(),
-        });
+        let outcome =
+            session.report(Request::Wait { server: Some(state.server.clone()), timeout_ms: 30_000 }).map(|report| {
+                match report {
+                    Report::Wait(wait) => format!(
+                        "It connects, with {} tools.",
+                        wait.servers.iter().map(|server| server.tool_count).sum::<usize>()
+                    ),
+                    _ => String::new(),
+                }
+            });
         findings.check(&state.server, outcome);
     }
     Ok(())

@@ -75,31 +75,54 @@ pub fn import(session: &Session, args: ImportArgs) -> Result<()> {
         false => Err(Error::failed("The config has changed meanwhile, so nothing was added.").command("import")),
     })?;
     plan.extras.apply(paths)?;
-    console::print(&format!("Imported into {}. Next, run {}.", paths.file.display(), session.voice().command("inspect")))
+    console::print(&format!(
+        "Imported into {}. Next, run {}.",
+        paths.file.display(),
+        session.voice().command("inspect")
+    ))
 }
 
 fn sources(wanted: Option<&str>, root: &Path, lines: &mut Vec<String>) -> Result<Vec<SourceFile>> {
     let named = wanted.and_then(|name| Client::from_str(name, true).ok());
     if let Some(file) = wanted.filter(|_| named.is_none()) {
-        let path = std::path::absolute(file).map(|path| if path.is_dir() { path.join("mcp.json") } else { path }).ok().filter(|path| path.is_file());
-        let path = path.ok_or_else(|| Error::usage(format!("`{file}` is neither a file nor a client that toolspan knows.")).command("import --help"))?;
+        let path = std::path::absolute(file)
+            .map(|path| if path.is_dir() { path.join("mcp.json") } else { path })
+            .ok()
+            .filter(|path| path.is_file());
+        let path = path.ok_or_else(|| {
+            Error::usage(format!("`{file}` is neither a file nor a client that toolspan knows."))
+                .command("import --help")
+        })?;
         return Ok(vec![SourceFile { path, label: "imported".into(), project: None }]);
     }
     let clients = named.as_ref().map_or(Client::value_variants(), std::slice::from_ref);
     let existing = |files: fn(Client, &Path) -> Vec<PathBuf>, project: Option<&Path>| {
-        let of_client = |client: &Client| files(*client, root).into_iter().map(|path| SourceFile { path, label: client.to_string(), project: project.map(Into::into) }).collect::<Vec<_>>();
+        let of_client = |client: &Client| {
+            files(*client, root)
+                .into_iter()
+                .map(|path| SourceFile { path, label: client.to_string(), project: project.map(Into::into) })
+                .collect::<Vec<_>>()
+        };
         clients.iter().flat_map(of_client).filter(|source| source.path.is_file()).collect::<Vec<_>>()
     };
-    let (mut found, mut of_project) = (existing(|client, _| client.user_files(), None), existing(Client::project_files, Some(root)));
+    let (mut found, mut of_project) =
+        (existing(|client, _| client.user_files(), None), existing(Client::project_files, Some(root)));
     of_project.retain(|source| found.iter().all(|known| known.path != source.path));
     // A repository's commands are someone else's, and do not slip in among the user's own.
     if named.is_some() || found.is_empty() {
         found.extend(of_project);
     } else {
-        lines.extend(of_project.iter().map(|source| format!("{}:\n  left out, since it belongs to this project; `toolspan import {}` includes it", source.path.display(), source.label)));
+        lines.extend(of_project.iter().map(|source| {
+            format!(
+                "{}:\n  left out, since it belongs to this project; `toolspan import {}` includes it",
+                source.path.display(),
+                source.label
+            )
+        }));
     }
     if found.is_empty() {
-        return Err(Error::failed("No MCP client's config was found.").advice("Name a file, or add a server with `toolspan mcp add NAME -- COMMAND`."));
+        return Err(Error::failed("No MCP client's config was found.")
+            .advice("Name a file, or add a server with `toolspan mcp add NAME -- COMMAND`."));
     }
     Ok(found)
 }
@@ -115,10 +138,25 @@ impl Plan {
             };
             self.lines.push(format!("  {line}"));
         }
-        let elsewhere = document.value["projects"].as_object().into_iter().flatten().filter(|(path, project)| Path::new(path) != root && project["mcpServers"].as_object().is_some_and(|all| !all.is_empty()));
-        self.lines.extend(elsewhere.map(|(path, _)| format!("  not carried over: the servers of {path}. Run `toolspan import claude-code` there")));
-        let unsupported = ["policy", "templateSettings", "instructionTemplates", "publishedInstructionTemplates", "activeInstructionTemplate"];
-        self.lines.extend(unsupported.iter().filter(|key| document.value.get(key).is_some()).map(|key| format!("  not carried over: `{key}`")));
+        let elsewhere = document.value["projects"].as_object().into_iter().flatten().filter(|(path, project)| {
+            Path::new(path) != root && project["mcpServers"].as_object().is_some_and(|all| !all.is_empty())
+        });
+        self.lines.extend(elsewhere.map(|(path, _)| {
+            format!("  not carried over: the servers of {path}. Run `toolspan import claude-code` there")
+        }));
+        let unsupported = [
+            "policy",
+            "templateSettings",
+            "instructionTemplates",
+            "publishedInstructionTemplates",
+            "activeInstructionTemplate",
+        ];
+        self.lines.extend(
+            unsupported
+                .iter()
+                .filter(|key| document.value.get(key).is_some())
+                .map(|key| format!("  not carried over: `{key}`")),
+        );
         if source.project.is_none() && source.path.ends_with("mcp.json") {
             self.config.extend(self.extras.gather(&source.path, own, &session.paths, &mut self.lines)?);
         }
@@ -127,8 +165,12 @@ impl Plan {
 
     fn add_server(&mut self, found: Found, document: &Document, source: &SourceFile, root: &Path) -> String {
         let mut fields = found.fields.as_object().cloned().unwrap_or_default();
-        document.value["serverDefaults"].as_object().into_iter().for_each(|defaults| entry::apply_defaults(&mut fields, defaults));
-        let dropped: Vec<_> = fields.keys().filter(|key| !entry::is_entry_key(key)).map(|key| format!("`{key}`")).collect();
+        document.value["serverDefaults"]
+            .as_object()
+            .into_iter()
+            .for_each(|defaults| entry::apply_defaults(&mut fields, defaults));
+        let dropped: Vec<_> =
+            fields.keys().filter(|key| !entry::is_entry_key(key)).map(|key| format!("`{key}`")).collect();
         fields.retain(|key, _| entry::is_entry_key(key));
         anchor(&mut fields, source, source.project.as_deref().or((found.path[0] == "projects").then_some(root)));
         let fields = Value::Object(fields);
@@ -141,14 +183,27 @@ impl Plan {
         if let Some((name, _)) = self.known.iter().find(|(_, known)| *known == launch) {
             return format!("skip {}: the same as {name}", found.name);
         }
-        let mut names = [found.name.clone(), format!("{}-{}", found.name, source.label)].into_iter().chain((2..).map(|number| format!("{}-{}-{number}", found.name, source.label)));
+        let mut names = [found.name.clone(), format!("{}-{}", found.name, source.label)]
+            .into_iter()
+            .chain((2..).map(|number| format!("{}-{}-{number}", found.name, source.label)));
         let name = names.find(|name| self.known.iter().all(|(known, _)| known != name)).expect("the names do not end");
 
         let original = found.path.last().cloned().unwrap_or_default();
-        let renamed = if name == original { String::new() } else { format!(" (renamed from {original}{})", if name == found.name { "" } else { ", which is taken" }) };
-        let mut line = format!("add {name}{renamed}: {}", serde_json::from_value::<Entry>(fields.clone()).as_ref().map(summary).unwrap_or_default());
+        let renamed = if name == original {
+            String::new()
+        } else {
+            format!(" (renamed from {original}{})", if name == found.name { "" } else { ", which is taken" })
+        };
+        let mut line = format!(
+            "add {name}{renamed}: {}",
+            serde_json::from_value::<Entry>(fields.clone()).as_ref().map(summary).unwrap_or_default()
+        );
         line.extend((!dropped.is_empty()).then(|| format!("\n    not carried over: {}", dropped.join(", "))));
-        line.extend(inputs_of(&fields).iter().map(|name| format!("\n    set the variable {name} for the input that it asked for")));
+        line.extend(
+            inputs_of(&fields)
+                .iter()
+                .map(|name| format!("\n    set the variable {name} for the input that it asked for")),
+        );
         let section = if found.kind == ServerType::Template { "mcpTemplates" } else { "mcpServers" };
         self.config.push(Change::set(&[section, &name], fields));
         self.known.push((name, launch));
@@ -161,7 +216,11 @@ fn anchor(fields: &mut Map<String, Value>, source: &SourceFile, project: Option<
     let literal = |path: &Path| json!(variables::respell(&path.to_string_lossy(), Syntax::None));
     let base = project.or(source.path.parent()).unwrap_or(&source.path);
     for key in ["cwd", "envFile"] {
-        if let Some(relative) = fields.get(key).and_then(Value::as_str).filter(|path| !path.starts_with(['$', '~', '{']) && Path::new(path).is_relative()) {
+        if let Some(relative) = fields
+            .get(key)
+            .and_then(Value::as_str)
+            .filter(|path| !path.starts_with(['$', '~', '{']) && Path::new(path).is_relative())
+        {
             fields.insert(key.into(), literal(&base.join(relative)));
         }
     }

@@ -14,9 +14,20 @@ use crate::render::outcome::label;
 
 /// A backend picks from these, and so can name no path and no executable.
 const ENDINGS: &[(&str, &str)] = &[
-    ("image/png", "png"), ("image/jpeg", "jpg"), ("image/gif", "gif"), ("image/webp", "webp"), ("image/svg+xml", "svg"),
-    ("audio/wav", "wav"), ("audio/mpeg", "mp3"), ("audio/ogg", "ogg"), ("video/mp4", "mp4"),
-    ("application/pdf", "pdf"), ("application/zip", "zip"), ("application/gzip", "gz"), ("application/json", "json"), ("text/plain", "txt"),
+    ("image/png", "png"),
+    ("image/jpeg", "jpg"),
+    ("image/gif", "gif"),
+    ("image/webp", "webp"),
+    ("image/svg+xml", "svg"),
+    ("audio/wav", "wav"),
+    ("audio/mpeg", "mp3"),
+    ("audio/ogg", "ogg"),
+    ("video/mp4", "mp4"),
+    ("application/pdf", "pdf"),
+    ("application/zip", "zip"),
+    ("application/gzip", "gz"),
+    ("application/json", "json"),
+    ("text/plain", "txt"),
 ];
 
 pub struct Media {
@@ -34,10 +45,18 @@ impl Media {
         let label = label(block);
         let Some(encoded) = block.base64() else { return label };
         let encoded: Vec<u8> = encoded.bytes().filter(|byte| !byte.is_ascii_whitespace() && *byte != b'=').collect();
-        let Ok(bytes) = STANDARD_NO_PAD.decode(encoded) else { return format!("{label} not saved: its data is not base64") };
-        let ending = ENDINGS.iter().find(|(kind, _)| block.field("mimeType").is_some_and(|own| own.starts_with(kind))).map_or("bin", |(_, ending)| ending);
-        let stem: String = tool.chars().filter(|character| character.is_ascii_alphanumeric() || *character == '_').take(40).collect();
-        let attempt = |folder: &PathBuf| write(folder, &stem, ending, &bytes).inspect_err(|error| console::note(&format!("toolspan: {error}"))).ok();
+        let Ok(bytes) = STANDARD_NO_PAD.decode(encoded) else {
+            return format!("{label} not saved: its data is not base64");
+        };
+        let ending = ENDINGS
+            .iter()
+            .find(|(kind, _)| block.field("mimeType").is_some_and(|own| own.starts_with(kind)))
+            .map_or("bin", |(_, ending)| ending);
+        let stem: String =
+            tool.chars().filter(|character| character.is_ascii_alphanumeric() || *character == '_').take(40).collect();
+        let attempt = |folder: &PathBuf| {
+            write(folder, &stem, ending, &bytes).inspect_err(|error| console::note(&format!("toolspan: {error}"))).ok()
+        };
         let saved = self.chosen.as_ref().and_then(attempt).or_else(|| {
             files::prune(&self.default, |_| true, limits::SAVED_AGE, limits::SAVED_BYTES);
             attempt(&self.default)
@@ -50,7 +69,11 @@ impl Media {
 fn write(folder: &PathBuf, stem: &str, ending: &str, bytes: &[u8]) -> Result<PathBuf> {
     files::create_private_dir(folder)?;
     let write = || {
-        let (mut file, path) = tempfile::Builder::new().prefix(&format!("{stem}-")).suffix(&format!(".{ending}")).tempfile_in(folder)?.keep()?;
+        let (mut file, path) = tempfile::Builder::new()
+            .prefix(&format!("{stem}-"))
+            .suffix(&format!(".{ending}"))
+            .tempfile_in(folder)?
+            .keep()?;
         file.write_all(bytes).map(|()| path)
     };
     write().map_err(|error| Error::file("write to", folder, error))

@@ -51,7 +51,9 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Ok(cli) => cli,
         Err(misuse) if is_json && misuse.use_stderr() => {
             let text = misuse.to_string();
-            let message = crate::model::text::one_line(text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: "));
+            let message = crate::model::text::one_line(
+                text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: "),
+            );
             return fail(Error::usage(message).command("--help"), &Voice::plain_shell());
         }
         Err(misuse) => {
@@ -67,13 +69,15 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Ok(session) => session,
         Err(error) => return fail(error, &Voice::plain_shell()),
     };
-    dispatch(&session, cli.command).map_or_else(|error| fail(error, &session.voice()), |exit| ExitCode::from(exit as u8))
+    dispatch(&session, cli.command)
+        .map_or_else(|error| fail(error, &session.voice()), |exit| ExitCode::from(exit as u8))
 }
 
 /// Read from the raw words, since a usage error must be JSON too.
 fn wants_json(arguments: &[OsString]) -> bool {
     let own = arguments.split(|word| word == "--").next().unwrap_or_default();
-    own.iter().any(|word| word == "--raw" || word == "--format=json") || own.windows(2).any(|pair| pair == ["--format", "json"])
+    own.iter().any(|word| word == "--raw" || word == "--format=json")
+        || own.windows(2).any(|pair| pair == ["--format", "json"])
 }
 
 fn dispatch(session: &Session, command: Command) -> Result<Exit> {

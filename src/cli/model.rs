@@ -30,10 +30,18 @@ pub enum ModelCommand {
 
 pub fn dispatch(session: &Session, command: ModelCommand) -> Result<()> {
     let folder = session.paths.pulled_model();
-    let remove = || if folder.exists() { std::fs::remove_dir_all(&folder).map_err(|error| Error::file("remove", &folder, error)) } else { Ok(()) };
+    let remove = || {
+        if folder.exists() {
+            std::fs::remove_dir_all(&folder).map_err(|error| Error::file("remove", &folder, error))
+        } else {
+            Ok(())
+        }
+    };
     match command {
         ModelCommand::Remove => remove().and_then(|()| console::print("The model is removed.")),
-        ModelCommand::Pull if semantic::check(&folder).is_ok() => console::print(&format!("The model is already in {}.", folder.display())),
+        ModelCommand::Pull if semantic::check(&folder).is_ok() => {
+            console::print(&format!("The model is already in {}.", folder.display()))
+        }
         ModelCommand::Pull => {
             let parent = folder.parent().unwrap_or(&folder);
             files::create_private_dir(parent)?;
@@ -47,17 +55,28 @@ pub fn dispatch(session: &Session, command: ModelCommand) -> Result<()> {
             semantic::check(partial.path())?;
             remove()?;
             std::fs::rename(partial.path(), &folder).map_err(|error| Error::file("create", &folder, error))?;
-            console::print(&format!("The model is in {}. Search uses it as soon as it has read your tools.", folder.display()))
+            console::print(&format!(
+                "The model is in {}. Search uses it as soon as it has read your tools.",
+                folder.display()
+            ))
         }
     }
 }
 
 async fn download(session: &Session, name: &str, folder: &Path) -> Result<()> {
-    let failed = |cause: String| Error::failed(format!("The download of {name} failed: {cause}.")).advice("Try again, or set embeddingModel in the config to a folder with the model.");
+    let failed = |cause: String| {
+        Error::failed(format!("The download of {name} failed: {cause}."))
+            .advice("Try again, or set embeddingModel in the config to a folder with the model.")
+    };
     let broken = |error| failed(format!("the server {}", Fault::of_http_error(error)));
     let hub = std::env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into());
-    let url = url::Url::parse(&format!("{}/{REPOSITORY}/resolve/main/{name}", hub.trim_end_matches('/'))).map_err(|_| failed("HF_ENDPOINT is not an address".into()))?;
-    let client = web::client(&url, &session.asker()?.caller.env).map_err(failed)?.read_timeout(Duration::from_secs(300)).build().map_err(broken)?;
+    let url = url::Url::parse(&format!("{}/{REPOSITORY}/resolve/main/{name}", hub.trim_end_matches('/')))
+        .map_err(|_| failed("HF_ENDPOINT is not an address".into()))?;
+    let client = web::client(&url, &session.asker()?.caller.env)
+        .map_err(failed)?
+        .read_timeout(Duration::from_secs(300))
+        .build()
+        .map_err(broken)?;
     let mut response = client.get(url).send().await.map_err(broken)?;
     if !response.status().is_success() {
         return Err(failed(format!("HTTP {}", response.status())));

@@ -48,24 +48,32 @@ pub fn dispatch(session: &Session, command: PresetCommand) -> Result<()> {
             check_name(&name)?;
             let scope = session.flags.scope()?;
             if scope == Default::default() || session.flags.preset.is_some() {
-                return Err(Error::usage("A preset needs --tags, --tag-filter or a policy option.").command("preset create --help"));
+                return Err(Error::usage("A preset needs --tags, --tag-filter or a policy option.")
+                    .command("preset create --help"));
             }
-            let preset = Preset { description, policy: scope.policy, ..Preset::selected(scope.selector.as_ref(), paths)? };
+            let preset =
+                Preset { description, policy: scope.policy, ..Preset::selected(scope.selector.as_ref(), paths)? };
             edit::apply(&path, |document| match document.value["presets"].get(&name) {
-                Some(_) => Err(Error::usage(format!("There is already a preset `{name}`.")).command(format!("preset delete {name}"))),
+                Some(_) => Err(Error::usage(format!("There is already a preset `{name}`."))
+                    .command(format!("preset delete {name}"))),
                 None => Ok(Presets::additions(document, [(name.clone(), preset.to_value(&name))])),
             })?;
             console::print(&format!("Created the preset {name}."))
         }
         PresetCommand::List { format } => {
             let presets = Presets::read(paths)?;
-            let rows = presets.names().into_iter().map(|name| presets.get(name).map_or_else(|error| row(name, &error.message, None), |preset| described(name, &preset)));
+            let rows = presets.names().into_iter().map(|name| {
+                presets
+                    .get(name)
+                    .map_or_else(|error| row(name, &error.message, None), |preset| described(name, &preset))
+            });
             print_records(json!({ "presets": rows.collect::<Vec<_>>() }), format)
         }
         PresetCommand::Show { name, format } => {
             let preset = Presets::read(paths)?.get(&name)?;
             let servers = Config::read(&paths.file, None)?.unwrap_or_default().servers.into_values();
-            let selected = servers.filter(|server| preset.filter.matches(&server.tags) && preset.policy.permits_server(&server.name));
+            let selected = servers
+                .filter(|server| preset.filter.matches(&server.tags) && preset.policy.permits_server(&server.name));
             let mut report = described(&name, &preset);
             report["servers"] = selected.map(|server| server.name).collect();
             print_records(report, format)
@@ -91,6 +99,11 @@ fn row(name: &str, filter: &str, preset: Option<&Preset>) -> Value {
 
 /// For presets, tokens and targets, whose names appear in commands, URLs and logs.
 pub fn check_name(name: &str) -> Result<()> {
-    let is_plain = name.starts_with(|first: char| first.is_ascii_alphanumeric()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
-    if is_plain && name.len() <= 50 { Ok(()) } else { Err(Error::usage("That is not a valid name.").advice("Use up to 50 letters, digits, `_`, `-` and `.`.")) }
+    let is_plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
+    if is_plain && name.len() <= 50 {
+        Ok(())
+    } else {
+        Err(Error::usage("That is not a valid name.").advice("Use up to 50 letters, digits, `_`, `-` and `.`."))
+    }
 }

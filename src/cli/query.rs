@@ -83,12 +83,48 @@ pub fn instructions(session: &Session) -> Result<()> {
 }
 
 pub fn inspect(session: &Session, args: InspectArgs) -> Result<()> {
-    let InspectArgs { target, search, glob, include_descriptions, show_descriptions, limit, cursor, all, r#match, select, format } = args;
-    show(session, Request::Inspect(Inspect { target, search, glob, include_descriptions, show_descriptions, limit, cursor, all, r#match, select }), format)
+    let InspectArgs {
+        target,
+        search,
+        glob,
+        include_descriptions,
+        show_descriptions,
+        limit,
+        cursor,
+        all,
+        r#match,
+        select,
+        format,
+    } = args;
+    show(
+        session,
+        Request::Inspect(Inspect {
+            target,
+            search,
+            glob,
+            include_descriptions,
+            show_descriptions,
+            limit,
+            cursor,
+            all,
+            r#match,
+            select,
+        }),
+        format,
+    )
 }
 
 pub fn search(session: &Session, args: SearchArgs) -> Result<()> {
-    show(session, Request::Search(Search { query: args.words.join(" "), server: args.server, limit: args.limit, cursor: args.cursor }), args.format)
+    show(
+        session,
+        Request::Search(Search {
+            query: args.words.join(" "),
+            server: args.server,
+            limit: args.limit,
+            cursor: args.cursor,
+        }),
+        args.format,
+    )
 }
 
 pub fn wait(session: &Session, args: WaitArgs) -> Result<()> {
@@ -102,5 +138,9 @@ pub fn show(session: &Session, request: Request, format: Option<Format>) -> Resu
 pub fn print(session: &Session, report: &Report, format: Option<Format>) -> Result<()> {
     let text = render::report(report, format, &session.voice());
     // An outline has escaped its own text, and added colour.
-    if format == Some(Format::Text) && !matches!(report, Report::Excerpt(_)) { console::print_own(&text) } else { console::print(&text) }
+    if format == Some(Format::Text) && !matches!(report, Report::Excerpt(_)) {
+        console::print_own(&text)
+    } else {
+        console::print(&text)
+    }
 }

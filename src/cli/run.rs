@@ -10,7 +10,10 @@ use clap_complete::ArgValueCompleter;
 use super::media::Media;
 use super::session::Session;
 use super::{Exit, complete, console, query};
-use crate::model::{self, Block, Bound, Call, CallOptions, Code, Delivery, Error, Input, Json, Outcome, Ran, Reply, Request, Result, Structure, ToolRef};
+use crate::model::{
+    self, Block, Bound, Call, CallOptions, Code, Delivery, Error, Input, Json, Outcome, Ran, Reply, Request, Result,
+    Structure, ToolRef,
+};
 use crate::platform;
 use crate::render::{self, Format, outcome};
 
@@ -92,7 +95,10 @@ pub fn run(session: &Session, args: RunArgs) -> Result<Exit> {
     let reply = call(&args).and_then(|call| session.ask(Request::Run(call)));
     let ran = match reply.map_err(|error| Error { delivery: error.delivery.or(Some(Delivery::NotSent)), ..error })? {
         Reply::Ran(ran) => ran,
-        Reply::Report(dry_run) => return query::print(session, &dry_run, (format == Some(ResultFormat::Json)).then_some(Format::Json)).map(|()| Exit::Success),
+        Reply::Report(dry_run) => {
+            return query::print(session, &dry_run, (format == Some(ResultFormat::Json)).then_some(Format::Json))
+                .map(|()| Exit::Success);
+        }
     };
     ran.notices.iter().for_each(|notice| console::note(&format!("toolspan: {notice}")));
     let text = rendered(session, &ran, &args.output, args.max_chars);
@@ -100,7 +106,8 @@ pub fn run(session: &Session, args: RunArgs) -> Result<Exit> {
         return console::print(&text).map(|()| Exit::Success).map_err(|error| error.delivered(Delivery::Answered));
     }
     console::note(&text);
-    if let Some(guidance) = render::eof::guidance(&ran, &session.voice()).filter(|_| format != Some(ResultFormat::Json)) {
+    if let Some(guidance) = render::eof::guidance(&ran, &session.voice()).filter(|_| format != Some(ResultFormat::Json))
+    {
         console::note(&format!("\n{guidance}"));
     }
     Ok(Exit::ToolError)
@@ -112,7 +119,8 @@ fn call(args: &RunArgs) -> Result<Call> {
         tool: ToolRef::parse(&args.tool)?,
         input: input(args)?,
         options: CallOptions { wait, timeout, select: args.select.clone(), no_validate, dry_run, confirmed },
-        bound: (args.output.format() == Some(ResultFormat::Compact) && max_chars > 0).then_some(Bound::Chars(max_chars)),
+        bound: (args.output.format() == Some(ResultFormat::Compact) && max_chars > 0)
+            .then_some(Bound::Chars(max_chars)),
         trace: std::env::var("TRACEPARENT").ok().as_deref().and_then(model::checked_trace),
     })
 }
@@ -120,15 +128,21 @@ fn call(args: &RunArgs) -> Result<Call> {
 fn input(args: &RunArgs) -> Result<Input> {
     let split = |pair: &String| {
         let (key, value) = pair.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or_else(|| {
-            Error::usage(format!("`{}` is not of the form key=value.", model::text::clip(pair, 40))).advice("Quote a value that has spaces, and pass JSON with --args.")
+            Error::usage(format!("`{}` is not of the form key=value.", model::text::clip(pair, 40)))
+                .advice("Quote a value that has spaces, and pass JSON with --args.")
         })?;
         Ok::<_, Error>((key.to_owned(), value.to_owned()))
     };
     let mut has_read_stdin = false;
     let mut read = |path: &str| match path {
-        "-" if std::mem::replace(&mut has_read_stdin, true) => Err(Error::usage("Only one argument can come from stdin.").advice("Put the other in a file.")),
+        "-" if std::mem::replace(&mut has_read_stdin, true) => {
+            Err(Error::usage("Only one argument can come from stdin.").advice("Put the other in a file."))
+        }
         "-" => console::read_all(io::stdin(), "stdin"),
-        _ => console::read_all(std::fs::File::open(path).map_err(|error| Error::file("read", path.as_ref(), error))?, path),
+        _ => console::read_all(
+            std::fs::File::open(path).map_err(|error| Error::file("read", path.as_ref(), error))?,
+            path,
+        ),
     };
     let mut pairs = args.pairs.iter().map(split).collect::<Result<Vec<_>>>()?;
     for (key, path) in args.arg_file.iter().map(split).collect::<Result<Vec<_>>>()? {
@@ -141,7 +155,11 @@ fn input(args: &RunArgs) -> Result<Input> {
         None if platform::stdin_is_ready(Some(Duration::ZERO)) => return read("-").map(Input::Piped),
         None => return Ok(Input::OpenPipe),
     };
-    let invalid = |error| Code::ValidationFailed.because(format!("--args is not valid JSON: {error}.")).advice("Correct it, or give the arguments as key=value.");
+    let invalid = |error| {
+        Code::ValidationFailed
+            .because(format!("--args is not valid JSON: {error}."))
+            .advice("Correct it, or give the arguments as key=value.")
+    };
     Ok(Input::Given { args: Some(Json::parse(text.trim_start_matches('\u{feff}')).map_err(invalid)?), pairs })
 }
 
@@ -149,7 +167,13 @@ fn rendered(session: &Session, ran: &Ran, output: &Output, max_chars: usize) -> 
     let media = Media::new(output.output_dir.clone(), &session.paths);
     let stand_in = |block: &Block| media.save(block, &ran.tool.tool);
     // A result that is only structured has no blocks to print.
-    let or_data = |text: String| if text.is_empty() && ran.outcome.structure("") == Structure::Extra && !ran.selected { outcome::data(&ran.outcome).to_string() } else { text };
+    let or_data = |text: String| {
+        if text.is_empty() && ran.outcome.structure("") == Structure::Extra && !ran.selected {
+            outcome::data(&ran.outcome).to_string()
+        } else {
+            text
+        }
+    };
     match output.format() {
         None => outcome::default(ran, stand_in),
         Some(ResultFormat::Json) => outcome::data(&ran.outcome).pretty(),
@@ -161,7 +185,11 @@ fn rendered(session: &Session, ran: &Ran, output: &Output, max_chars: usize) -> 
             let is_unsaved = ran.saved.is_none() && ran.outcome.text().chars().nth(max_chars).is_some();
             let cut = outcome::compact(&text, if is_unsaved { 0 } else { max_chars }, ran.saved.as_ref());
             if let Some(saved) = ran.saved.as_ref().filter(|saved| cut != text && !cut.contains(&saved.handle)) {
-                console::note(&format!("toolspan: all {} bytes are saved. Run {}.", saved.bytes, session.voice().inspect(&saved.handle)));
+                console::note(&format!(
+                    "toolspan: all {} bytes are saved. Run {}.",
+                    saved.bytes,
+                    session.voice().inspect(&saved.handle)
+                ));
             }
             cut
         }

@@ -91,10 +91,17 @@ impl From<FaceArgs> for mcp::Options {
 pub fn serve(session: &Session, args: ServeArgs) -> Result<()> {
     let paths = &session.paths;
     if args.status {
-        let stopped = || Code::LocalRuntimeUnavailable.because("The runtime is not running.").advice("It starts with the next command that needs it.");
+        let stopped = || {
+            Code::LocalRuntimeUnavailable
+                .because("The runtime is not running.")
+                .advice("It starts with the next command that needs it.")
+        };
         console::print(&describe(&client::status(paths)?.ok_or_else(stopped)?, paths))
     } else if args.stop {
-        console::print(&client::stop(paths)?.map_or_else(|| "The runtime is not running.".into(), |info| format!("Stopped the runtime (pid {}).", info.pid)))
+        console::print(&client::stop(paths)?.map_or_else(
+            || "The runtime is not running.".into(),
+            |info| format!("Stopped the runtime (pid {}).", info.pid),
+        ))
     } else if args.restart {
         match client::stop(paths)?.and_then(|info| info.serving) {
             Some(serving) => in_background(paths, &serving.arguments, &serving.directory),
@@ -111,7 +118,14 @@ pub fn serve(session: &Session, args: ServeArgs) -> Result<()> {
 
 fn describe(info: &Info, paths: &Paths) -> String {
     let url = info.serving.as_ref().map(|serving| format!("\nurl: {}", serving.url)).unwrap_or_default();
-    format!("status: running\npid: {}\nversion: {}\nbackends: {}{url}\nconfig: {}\nlog: {}", info.pid, info.version, info.backends, paths.file.display(), paths.runtime_log().display())
+    format!(
+        "status: running\npid: {}\nversion: {}\nbackends: {}{url}\nconfig: {}\nlog: {}",
+        info.pid,
+        info.version,
+        info.backends,
+        paths.file.display(),
+        paths.runtime_log().display()
+    )
 }
 
 /// This command again, with what its variables said about the config and the view made explicit.
@@ -125,7 +139,14 @@ fn in_background(paths: &Paths, arguments: &[String], directory: &Path) -> Resul
     let log_start = log.metadata().map_or(0, |file| file.len() as usize);
     let start = || {
         let mut command = platform::own_command()?;
-        let mut child = platform::outliving(&mut command).args(arguments).arg(DETACHED).current_dir(directory).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log).spawn()?;
+        let mut child = platform::outliving(&mut command)
+            .args(arguments)
+            .arg(DETACHED)
+            .current_dir(directory)
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(log)
+            .spawn()?;
         BufReader::new(child.stdout.take().expect("stdout is piped")).lines().next().transpose()
     };
     match start().map_err(Error::failed)? {
@@ -133,7 +154,10 @@ fn in_background(paths: &Paths, arguments: &[String], directory: &Path) -> Resul
         None => {
             let log = std::fs::read(paths.runtime_log()).unwrap_or_default();
             let said = String::from_utf8_lossy(log.get(log_start..).unwrap_or_default());
-            Err(Error::failed(format!("The server did not start.\n{}", said.lines().filter(|line| !line.starts_with('{')).collect::<Vec<_>>().join("\n"))))
+            Err(Error::failed(format!(
+                "The server did not start.\n{}",
+                said.lines().filter(|line| !line.starts_with('{')).collect::<Vec<_>>().join("\n")
+            )))
         }
     }
 }
@@ -143,7 +167,10 @@ fn over_http(session: &Session, args: &ServeArgs) -> Result<()> {
         platform::detach();
     }
     let paths = &session.paths;
-    let stored = Config::read(&paths.file, None)?.map(|config| config.settings.serve).unwrap_or_default().or(Serve::of_1mcp(&paths.file)?);
+    let stored = Config::read(&paths.file, None)?
+        .map(|config| config.settings.serve)
+        .unwrap_or_default()
+        .or(Serve::of_1mcp(&paths.file)?);
     let address = address(args, &stored)?;
     if args.no_auth && !address.ip().is_loopback() {
         return Err(Error::usage("--no-auth is accepted on loopback only.").command("token create NAME"));
@@ -151,15 +178,33 @@ fn over_http(session: &Session, args: &ServeArgs) -> Result<()> {
     let caller = Caller { project: None, ..config::current_caller()? };
     platform::block_on(async {
         let listener = tokio::net::TcpListener::bind(address).await;
-        let listener = listener.map_err(|error| Error::failed(format!("Cannot listen on {address}: {error}.")).advice("Choose another --port, or see `toolspan serve --status`."))?;
+        let listener = listener.map_err(|error| {
+            Error::failed(format!("Cannot listen on {address}: {error}."))
+                .advice("Choose another --port, or see `toolspan serve --status`.")
+        })?;
         let address = listener.local_addr().map_err(Error::failed)?;
-        let reachable = if address.ip().is_unspecified() { SocketAddr::new(Ipv4Addr::LOCALHOST.into(), address.port()) } else { address };
+        let reachable = if address.ip().is_unspecified() {
+            SocketAddr::new(Ipv4Addr::LOCALHOST.into(), address.port())
+        } else {
+            address
+        };
         let url = format!("http://{reachable}/mcp");
-        let named = args.external_url.iter().filter_map(url::Url::host_str).chain(args.host.as_deref().filter(|host| host.parse::<IpAddr>().is_err()));
+        let named = args
+            .external_url
+            .iter()
+            .filter_map(url::Url::host_str)
+            .chain(args.host.as_deref().filter(|host| host.parse::<IpAddr>().is_err()));
         let settings = http::Settings {
             access: if args.no_auth { Access::Open } else { Access::ByToken },
-            allowed_hosts: named.map(Into::into).chain(args.allowed_host.clone()).chain(stored.allowed_hosts.clone()).collect(),
-            external_url: args.external_url.as_ref().map_or_else(|| format!("http://{address}"), |url| url.as_str().trim_end_matches('/').into()),
+            allowed_hosts: named
+                .map(Into::into)
+                .chain(args.allowed_host.clone())
+                .chain(stored.allowed_hosts.clone())
+                .collect(),
+            external_url: args
+                .external_url
+                .as_ref()
+                .map_or_else(|| format!("http://{address}"), |url| url.as_str().trim_end_matches('/').into()),
             sessions: if args.stateless { Sessions::Stateless } else { Sessions::Issued },
             mcp: args.face.into(),
             scope: session.scope.clone(),
@@ -167,9 +212,14 @@ fn over_http(session: &Session, args: &ServeArgs) -> Result<()> {
         };
         let _logs = logging::start(Audit::EveryCall);
         if !args.no_auth && Tokens::read(paths)?.tokens.is_empty() {
-            tracing::warn!("there is no token yet, so every request is refused; make one with `toolspan token create NAME`");
+            tracing::warn!(
+                "there is no token yet, so every request is refused; make one with `toolspan token create NAME`"
+            );
         }
-        let runtime = Runtime::new(paths, Some(Serving { url: url.clone(), arguments: own_arguments(session), directory: caller.cwd.clone() }));
+        let runtime = Runtime::new(
+            paths,
+            Some(Serving { url: url.clone(), arguments: own_arguments(session), directory: caller.cwd.clone() }),
+        );
         http::spawn(&runtime, listener, address, settings)?;
         let claim = Claim::take_over(paths).await?;
         console::print(&url)?;
@@ -182,8 +232,14 @@ fn address(args: &ServeArgs, stored: &Serve) -> Result<SocketAddr> {
     let of_1mcp = |name| std::env::var(format!("ONE_MCP_{name}")).ok();
     let host = args.host.clone().or(of_1mcp("HOST")).or(stored.host.clone()).unwrap_or_else(|| "127.0.0.1".into());
     let port = args.port.or(of_1mcp("PORT").and_then(|port| port.parse().ok())).or(stored.port).unwrap_or(DEFAULT_PORT);
-    let found = (host.trim_matches(['[', ']']), port).to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
-    found.ok_or_else(|| Error::usage(format!("`{host}` is no address of this machine.")).advice("Give --host an address such as 127.0.0.1 or 0.0.0.0."))
+    let found = (host.trim_matches(['[', ']']), port)
+        .to_socket_addrs()
+        .ok()
+        .and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or_else(|| {
+        Error::usage(format!("`{host}` is no address of this machine."))
+            .advice("Give --host an address such as 127.0.0.1 or 0.0.0.0.")
+    })
 }
 
 pub fn stdio(session: &Session, face: FaceArgs) -> Result<()> {
@@ -195,7 +251,14 @@ pub fn stdio(session: &Session, face: FaceArgs) -> Result<()> {
         Destination::Runtime => client::attach(&session.paths, asker, face.into(), &streams),
         Destination::InProcess | Destination::Remote(_) => platform::block_on(async {
             let (engine, stay) = (session.own_engine(&asker)?, CancellationToken::new());
-            let serving = mcp::stdio::serve(mcp::Face::new(engine.clone()), asker, face.into(), streams.open().map_err(Error::failed)?, None, &stay);
+            let serving = mcp::stdio::serve(
+                mcp::Face::new(engine.clone()),
+                asker,
+                face.into(),
+                streams.open().map_err(Error::failed)?,
+                None,
+                &stay,
+            );
             let sweeping = async {
                 loop {
                     tokio::time::sleep(std::time::Duration::from_secs(1)).await;

@@ -23,7 +23,9 @@ use crate::source::local::{Local, no_config};
 #[command(defer = true)]
 pub enum McpCommand {
     /// Add a server, after checking that it connects. --url and --tags describe the server here
-    #[command(after_help = "Examples:\n  toolspan mcp add git --tags dev -- uvx mcp-server-git\n  toolspan mcp add docs --url https://example.com/mcp --header 'Authorization: Bearer ${DOCS_TOKEN}'")]
+    #[command(
+        after_help = "Examples:\n  toolspan mcp add git --tags dev -- uvx mcp-server-git\n  toolspan mcp add docs --url https://example.com/mcp --header 'Authorization: Bearer ${DOCS_TOKEN}'"
+    )]
     Add(AddArgs),
     /// List the configured servers, without their secrets
     #[command(after_help = "Example:\n  toolspan mcp list --format json")]
@@ -123,14 +125,24 @@ pub fn dispatch(session: &Session, command: McpCommand) -> Result<()> {
         McpCommand::List { format } => list(session, format),
         McpCommand::Remove(server) => change(session, &server.name, "Removed", |keys, _| Change::remove(keys)),
         McpCommand::Enable(server) => change(session, &server.name, "Enabled", |keys, entry| switch(keys, entry, true)),
-        McpCommand::Disable(server) => change(session, &server.name, "Disabled", |keys, entry| switch(keys, entry, false)),
+        McpCommand::Disable(server) => {
+            change(session, &server.name, "Disabled", |keys, entry| switch(keys, entry, false))
+        }
         McpCommand::Status { name, format } => query::show(session, Request::Status { server: name }, Some(format)),
         McpCommand::Logs { server, follow } => logs(session, &server.name, follow),
         McpCommand::Restart { server, instance, confirm_non_loopback } => {
-            session.report(Request::Restart(Restart { server: server.name.clone(), instance, confirm_non_loopback }))?;
+            session.report(Request::Restart(Restart {
+                server: server.name.clone(),
+                instance,
+                confirm_non_loopback,
+            }))?;
             console::print(&format!("Restarted {}.", server.name))
         }
-        McpCommand::Login { server, no_browser } => login::log_in(session, &server.name, if no_browser { login::Browser::Elsewhere } else { login::Browser::Here }),
+        McpCommand::Login { server, no_browser } => login::log_in(
+            session,
+            &server.name,
+            if no_browser { login::Browser::Elsewhere } else { login::Browser::Here },
+        ),
         McpCommand::Logout(server) => login::log_out(session, &server.name),
         McpCommand::Tokens { format } => cost::compare(session, format),
     }
@@ -139,12 +151,14 @@ pub fn dispatch(session: &Session, command: McpCommand) -> Result<()> {
 fn add(session: &Session, args: &AddArgs) -> Result<()> {
     let (name, paths) = (args.name.as_str(), &session.paths);
     if dialect::usable_name(name) != name {
-        return Err(Error::usage(format!("`{name}` cannot be a server's name.")).advice("Choose one without `/`, a leading `@` or surrounding spaces."));
+        return Err(Error::usage(format!("`{name}` cannot be a server's name."))
+            .advice("Choose one without `/`, a leading `@` or surrounding spaces."));
     }
     let entry = new_entry(session, args)?;
     let plan = |document: &Document| {
         if Config::from(document, None)?.servers.contains_key(name) {
-            return Err(Error::usage(format!("There is already a server `{name}`.")).command(format!("mcp remove {}", shell_word(name))));
+            return Err(Error::usage(format!("There is already a server `{name}`."))
+                .command(format!("mcp remove {}", shell_word(name))));
         }
         Ok(vec![Change::set(&[dialect::main_section(document), name], entry.clone())])
     };
@@ -156,24 +170,53 @@ fn add(session: &Session, args: &AddArgs) -> Result<()> {
 
 fn new_entry(session: &Session, args: &AddArgs) -> Result<Value> {
     let pairs = |given: &[String], form: &str| {
-        let split = |pair: &String| pair.split_once(|c| c == '=' || (c == ':' && form.contains(':'))).map(|(key, value)| (key.trim().to_owned(), json!(value.trim_start())));
-        given.iter().map(split).collect::<Option<Map<_, _>>>().ok_or_else(|| Error::usage(format!("Expected {form}.")).command("mcp add --help"))
+        let split = |pair: &String| {
+            pair.split_once(|c| c == '=' || (c == ':' && form.contains(':')))
+                .map(|(key, value)| (key.trim().to_owned(), json!(value.trim_start())))
+        };
+        given
+            .iter()
+            .map(split)
+            .collect::<Option<Map<_, _>>>()
+            .ok_or_else(|| Error::usage(format!("Expected {form}.")).command("mcp add --help"))
     };
     // The server will run in whichever project calls it.
     let anchored = |word: &String| match std::path::absolute(word) {
-        Ok(path) if [".", ".."].iter().any(|dots| word.starts_with(&format!("{dots}/"))) && path.exists() => config::variables::respell(&path.to_string_lossy(), config::variables::Syntax::None),
+        Ok(path) if [".", ".."].iter().any(|dots| word.starts_with(&format!("{dots}/"))) && path.exists() => {
+            config::variables::respell(&path.to_string_lossy(), config::variables::Syntax::None)
+        }
         _ => word.clone(),
     };
     let mut entry = match (&session.flags.url, args.command.split_first()) {
         (None, Some((command, words))) if args.header.is_empty() => {
-            let cwd = args.cwd.as_ref().map(|cwd| if cwd.contains('$') { cwd.into() } else { std::path::absolute(cwd).unwrap_or_default() });
+            let cwd = args
+                .cwd
+                .as_ref()
+                .map(|cwd| if cwd.contains('$') { cwd.into() } else { std::path::absolute(cwd).unwrap_or_default() });
             json!({ "command": anchored(command), "args": words.iter().map(anchored).collect::<Vec<_>>(), "cwd": cwd, "env": pairs(&args.env, "KEY=VALUE")? })
         }
-        (Some(url), None) if args.env.is_empty() => json!({ "url": url, "headers": pairs(&args.header, "NAME: VALUE")? }),
-        _ => return Err(Error::usage("Give either a command after `--` (with any --env), or --url (with any --header).").command("mcp add --help")),
+        (Some(url), None) if args.env.is_empty() => {
+            json!({ "url": url, "headers": pairs(&args.header, "NAME: VALUE")? })
+        }
+        _ => {
+            return Err(Error::usage(
+                "Give either a command after `--` (with any --env), or --url (with any --header).",
+            )
+            .command("mcp add --help"));
+        }
     };
-    entry["tags"] = session.flags.tags.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|tag| !tag.is_empty()).collect();
-    entry.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| ![json!(null), json!([]), json!({})].contains(value)));
+    entry["tags"] = session
+        .flags
+        .tags
+        .iter()
+        .flat_map(|list| list.split(','))
+        .map(str::trim)
+        .filter(|tag| !tag.is_empty())
+        .collect();
+    entry
+        .as_object_mut()
+        .into_iter()
+        .for_each(|fields| fields.retain(|_, value| ![json!(null), json!([]), json!({})].contains(value)));
     Ok(entry)
 }
 
@@ -182,16 +225,27 @@ fn try_out(paths: &Paths, config: &str, name: &str) -> Result<String> {
     let directory = paths.file.parent().unwrap_or(Path::new("."));
     files::create_private_dir(directory)?;
     let ending = format!("-{}", paths.file.file_name().unwrap_or_default().display());
-    let copy = tempfile::Builder::new().suffix(&ending).tempfile_in(directory).and_then(|copy| std::fs::write(&copy, config).map(|()| copy));
+    let copy = tempfile::Builder::new()
+        .suffix(&ending)
+        .tempfile_in(directory)
+        .and_then(|copy| std::fs::write(&copy, config).map(|()| copy));
     let copy = copy.map_err(|error| Error::file("write to", directory, error))?;
     let paths = Paths { file: copy.path().into(), ..paths.clone() };
     // A project's own selector must not hide the newcomer.
     let every_server = Scope { selector: Some(crate::model::Selector::TagFilter("a,!a".into())), ..Scope::default() };
-    let (engine, asker) = (Engine::new(Source::Local(Local::new(paths.clone())), paths), Asker::local(config::current_caller()?, every_server));
+    let (engine, asker) = (
+        Engine::new(Source::Local(Local::new(paths.clone())), paths),
+        Asker::local(config::current_caller()?, every_server),
+    );
     match ask_in_process(&engine, asker, Request::Wait { server: Some(name.into()), timeout_ms: 180_000 }) {
-        Ok(Reply::Report(Report::Wait(wait))) => Ok(format!(" It connects, with {} tools.", wait.servers.iter().map(|server| server.tool_count).sum::<usize>())),
+        Ok(Reply::Report(Report::Wait(wait))) => Ok(format!(
+            " It connects, with {} tools.",
+            wait.servers.iter().map(|server| server.tool_count).sum::<usize>()
+        )),
         Ok(_) => Err(Reply::unexpected()),
-        Err(error) if error.code == Code::ServerAwaitingOauth => Ok(format!(" It needs a login: run `toolspan mcp login {}`.", shell_word(name))),
+        Err(error) if error.code == Code::ServerAwaitingOauth => {
+            Ok(format!(" It needs a login: run `toolspan mcp login {}`.", shell_word(name)))
+        }
         Err(error) => Err(error.advice("Nothing was added. Correct the command, or add --no-check.")),
     }
 }
@@ -203,7 +257,9 @@ fn change(session: &Session, name: &str, done: &str, change: impl FnOnce(&[Strin
     edit::apply(&session.paths.file, |document| {
         let servers = Config::from(document, None)?.servers;
         let offer = text::did_you_mean(&text::nearest(name, servers.keys().map(String::as_str)));
-        let server = servers.get(name).ok_or_else(|| Code::ServerNotFound.because(format!("The config has no server `{name}`.{offer}")).command("mcp list"))?;
+        let server = servers.get(name).ok_or_else(|| {
+            Code::ServerNotFound.because(format!("The config has no server `{name}`.{offer}")).command("mcp list")
+        })?;
         Ok(vec![change(&server.path, server.path.iter().fold(&document.value, |value, key| &value[key]))])
     })?;
     console::print(&format!("{done} {name}."))
@@ -235,8 +291,11 @@ fn list(session: &Session, format: Format) -> Result<()> {
 
 /// What an entry starts or connects to, without its secrets.
 pub fn summary(entry: &Entry) -> String {
-    let words: Vec<_> = entry.command.iter().chain(&entry.url).cloned().chain(entry.args.iter().map(|word| word.0.clone())).collect();
-    let hidden = |value: Option<&String>| value.filter(|value| config::variables::is_only_reference(value)).map_or(config::MASK.into(), Clone::clone);
+    let words: Vec<_> =
+        entry.command.iter().chain(&entry.url).cloned().chain(entry.args.iter().map(|word| word.0.clone())).collect();
+    let hidden = |value: Option<&String>| {
+        value.filter(|value| config::variables::is_only_reference(value)).map_or(config::MASK.into(), Clone::clone)
+    };
     let env = entry.env.0.iter().map(|(name, value)| format!("{name}={}", hidden(value.as_ref())));
     let headers = entry.headers.iter().map(|(name, value)| format!("[{name}: {}]", hidden(Some(&value.0))));
     env.chain(config::masked_words(&words)).chain(headers).collect::<Vec<_>>().join(" ")
@@ -255,7 +314,9 @@ pub fn print_records(value: Value, format: Format) -> Result<()> {
 fn logs(session: &Session, name: &str, follow: bool) -> Result<()> {
     let mut after = 0;
     loop {
-        let Report::Logs(logs) = session.report(Request::Logs { server: name.into(), after })? else { return Err(Reply::unexpected()) };
+        let Report::Logs(logs) = session.report(Request::Logs { server: name.into(), after })? else {
+            return Err(Reply::unexpected());
+        };
         console::print(&logs.lines.join("\n"))?;
         if !follow {
             return Ok(());

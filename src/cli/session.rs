@@ -37,19 +37,26 @@ pub enum Destination {
 }
 
 fn variable(name: &str) -> Option<String> {
-    ["TOOLSPAN_", "ONE_MCP_"].iter().find_map(|prefix| std::env::var(format!("{prefix}{name}")).ok().filter(|value| !value.is_empty()))
+    ["TOOLSPAN_", "ONE_MCP_"]
+        .iter()
+        .find_map(|prefix| std::env::var(format!("{prefix}{name}")).ok().filter(|value| !value.is_empty()))
 }
 
 impl Shared {
     /// A flag outranks the variables of its whole group, so that the two never conflict.
     fn with_variables(mut self) -> Self {
         let is_on = |name| variable(name).is_some_and(|value| !matches!(value.as_str(), "0" | "false"));
-        let list = |name| variable(name).into_iter().flat_map(|list| list.split(',').map(|item| item.trim().to_owned()).collect::<Vec<_>>());
+        let list = |name| {
+            variable(name)
+                .into_iter()
+                .flat_map(|list| list.split(',').map(|item| item.trim().to_owned()).collect::<Vec<_>>())
+        };
         if self.url.is_none() && self.context.is_none() {
             (self.url, self.context) = (variable("URL"), variable("CONTEXT"));
         }
         if self.preset.is_none() && self.tag_filter.is_none() && self.tags.is_empty() {
-            (self.preset, self.tag_filter, self.tags) = (variable("PRESET"), variable("TAG_FILTER"), list("TAGS").collect());
+            (self.preset, self.tag_filter, self.tags) =
+                (variable("PRESET"), variable("TAG_FILTER"), list("TAGS").collect());
         }
         if self.config.is_none() && self.config_dir.is_none() {
             self.config = variable("CONFIG").map(Into::into);
@@ -69,8 +76,15 @@ impl Shared {
     pub fn scope(&self) -> Result<Scope> {
         let tags = (!self.tags.is_empty()).then(|| self.tags.join(","));
         // Read as one glob, a comma list would match nothing, and as a denial protect nothing.
-        let split = |globs: &[String]| globs.iter().flat_map(|list| list.split(',')).map(|glob| glob.trim().to_owned()).collect::<Vec<_>>();
-        let policy = Policy { allow: (!self.allow.is_empty()).then(|| split(&self.allow)), deny: split(&self.deny), read_only: self.read_only, confirm: split(&self.confirm) };
+        let split = |globs: &[String]| {
+            globs.iter().flat_map(|list| list.split(',')).map(|glob| glob.trim().to_owned()).collect::<Vec<_>>()
+        };
+        let policy = Policy {
+            allow: (!self.allow.is_empty()).then(|| split(&self.allow)),
+            deny: split(&self.deny),
+            read_only: self.read_only,
+            confirm: split(&self.confirm),
+        };
         policy.check().map_err(|reason| Error::usage(format!("{reason}.")))?;
         Ok(Scope { selector: Selector::one_of(self.preset.clone(), self.tag_filter.clone(), tags)?, policy })
     }
@@ -95,8 +109,18 @@ impl Session {
         let (options, paths) = (&self.options, &self.paths);
         let remote = |target: Target| Ok(Destination::Remote(target.into()));
         match (&options.url, &options.context) {
-            (Some(_), Some(_)) => return Err(Code::TargetSelectorConflict.because("--url and --context cannot be combined.").advice("Drop one of them.")),
-            (Some(url), None) => return remote(Target::of_url(url, std::env::var("TOOLSPAN_TOKEN").ok().filter(|token| !token.is_empty()), paths)?),
+            (Some(_), Some(_)) => {
+                return Err(Code::TargetSelectorConflict
+                    .because("--url and --context cannot be combined.")
+                    .advice("Drop one of them."));
+            }
+            (Some(url), None) => {
+                return remote(Target::of_url(
+                    url,
+                    std::env::var("TOOLSPAN_TOKEN").ok().filter(|token| !token.is_empty()),
+                    paths,
+                )?);
+            }
             // Naming a config file says which servers are meant.
             (None, None) if options.config.is_some() => {}
             (None, context) => {
@@ -125,7 +149,9 @@ impl Session {
     /// An engine in this process, over the destination's tools.
     pub fn own_engine(&self, asker: &Asker) -> Result<Arc<Engine>> {
         let source = match self.destination()? {
-            Destination::Remote(target) => Source::Remote(Remote::new(*target, asker, self.options.cli_session_cache_path.clone())?.into()),
+            Destination::Remote(target) => {
+                Source::Remote(Remote::new(*target, asker, self.options.cli_session_cache_path.clone())?.into())
+            }
             Destination::Runtime | Destination::InProcess => Source::Local(Local::new(self.paths.clone())),
         };
         Ok(Engine::new(source, self.paths.clone()))
@@ -134,12 +160,18 @@ impl Session {
     pub fn ask(&self, request: Request) -> Result<Reply> {
         let asker = self.asker()?;
         match self.destination()? {
-            Destination::Runtime if !self.paths.file.exists() && !asker.caller.directory().join(project::SERVERS_FILE).exists() => Err(no_config(&self.paths)),
+            Destination::Runtime
+                if !self.paths.file.exists() && !asker.caller.directory().join(project::SERVERS_FILE).exists() =>
+            {
+                Err(no_config(&self.paths))
+            }
             Destination::Runtime => {
                 platform::exit_on_interrupt();
                 client::ask(&self.paths, asker, request, &mut Console::default())
             }
-            Destination::InProcess | Destination::Remote(_) => ask_in_process(&self.own_engine(&asker)?, asker, request),
+            Destination::InProcess | Destination::Remote(_) => {
+                ask_in_process(&self.own_engine(&asker)?, asker, request)
+            }
         }
     }
 
@@ -174,8 +206,11 @@ impl Session {
     pub fn implied_arguments(&self) -> Vec<String> {
         let (typed, typed_scope) = (&self.flags, self.flags.scope().unwrap_or_default());
         let config = self.config_arguments();
-        let config = config.chunks(2).filter(|pair| if pair[0] == "--config" { typed.config.is_none() } else { typed.config_dir.is_none() });
-        let scope = self.scope.parameters().filter(|parameter| !typed_scope.parameters().any(|typed| typed == *parameter));
+        let config = config
+            .chunks(2)
+            .filter(|pair| if pair[0] == "--config" { typed.config.is_none() } else { typed.config_dir.is_none() });
+        let scope =
+            self.scope.parameters().filter(|parameter| !typed_scope.parameters().any(|typed| typed == *parameter));
         config.flatten().cloned().chain(scope.flat_map(as_flag)).collect()
     }
 
@@ -204,7 +239,9 @@ pub fn ask_in_process(engine: &Arc<Engine>, asker: Asker, request: Request) -> R
                 Step::Event(event) => console.event(event),
                 Step::Ask(question, answer) => {
                     console = Console::default();
-                    let _ = model::in_background(|| Console::default().answer(question)).await.map(|given| answer.send(given));
+                    let _ = model::in_background(|| Console::default().answer(question))
+                        .await
+                        .map(|given| answer.send(given));
                 }
             }
         }

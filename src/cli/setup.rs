@@ -48,10 +48,21 @@ enum Reach {
 pub fn setup(session: &Session, args: SetupArgs) -> Result<()> {
     let root = session.asker()?.caller.directory().to_owned();
     let places = |global: Option<PathBuf>, repo: Option<PathBuf>| {
-        global.filter(|_| args.scope != Reach::Repo).map(|path| (path, Reach::Global)).into_iter().chain(repo.filter(|_| args.scope != Reach::Global).map(|path| (path, Reach::Repo)))
+        global
+            .filter(|_| args.scope != Reach::Repo)
+            .map(|path| (path, Reach::Global))
+            .into_iter()
+            .chain(repo.filter(|_| args.scope != Reach::Global).map(|path| (path, Reach::Repo)))
     };
-    let claude = args.claude.then(|| places(std::env::home_dir().map(|home| home.join(".claude/CLAUDE.md")), Some(root.join("CLAUDE.md"))));
-    let codex = args.codex.then(|| places(Client::Codex.user_files().first().map(|config| config.with_file_name("AGENTS.md")), Some(root.join("AGENTS.md"))));
+    let claude = args
+        .claude
+        .then(|| places(std::env::home_dir().map(|home| home.join(".claude/CLAUDE.md")), Some(root.join("CLAUDE.md"))));
+    let codex = args.codex.then(|| {
+        places(
+            Client::Codex.user_files().first().map(|config| config.with_file_name("AGENTS.md")),
+            Some(root.join("AGENTS.md")),
+        )
+    });
     for (path, _) in claude.into_iter().chain(codex).flatten() {
         rewrite(&path, &args, PLAYBOOK, |text| with_playbook(&path, text, !args.undo))?;
     }
@@ -61,10 +72,15 @@ pub fn setup(session: &Session, args: SetupArgs) -> Result<()> {
     for client in &args.client {
         let in_use = |files: Vec<PathBuf>| files.iter().find(|file| file.exists()).or(files.first()).cloned();
         let mut paths = places(in_use(client.user_files()), in_use(client.project_files(&root))).peekable();
-        paths.peek().ok_or_else(|| Error::usage(format!("{client} has no config for a repository.")).advice("Use --scope global."))?;
+        paths.peek().ok_or_else(|| {
+            Error::usage(format!("{client} has no config for a repository.")).advice("Use --scope global.")
+        })?;
         for (path, reach) in paths {
             // A desktop client does not see the shell's PATH, and a repository's file must work on other machines.
-            let program = std::env::current_exe().ok().filter(|_| reach == Reach::Global).map_or_else(|| "toolspan".into(), |path| path.display().to_string());
+            let program = std::env::current_exe()
+                .ok()
+                .filter(|_| reach == Reach::Global)
+                .map_or_else(|| "toolspan".into(), |path| path.display().to_string());
             let plan = |document: &crate::config::Document| {
                 let (section, entry) = client.entry(&document.value, &program, &arguments);
                 let keys = [section, &["toolspan"]].concat();
@@ -72,11 +88,16 @@ pub fn setup(session: &Session, args: SetupArgs) -> Result<()> {
                 Ok(match entry.as_object().filter(|_| known.is_object()) {
                     _ if args.undo => vec![Change::remove(&keys)],
                     // Whatever else the user has put in the entry stays.
-                    Some(fields) => fields.iter().map(|(key, value)| Change::set(&[&keys[..], &[key]].concat(), value.clone())).collect(),
+                    Some(fields) => fields
+                        .iter()
+                        .map(|(key, value)| Change::set(&[&keys[..], &[key]].concat(), value.clone()))
+                        .collect(),
                     None => vec![Change::set(&keys, entry)],
                 })
             };
-            rewrite(&path, &args, &format!("toolspan: {program} {}", arguments.join(" ")), |text| edit::changed(&path, text, plan))?;
+            rewrite(&path, &args, &format!("toolspan: {program} {}", arguments.join(" ")), |text| {
+                edit::changed(&path, text, plan)
+            })?;
         }
     }
     Ok(())
@@ -93,7 +114,9 @@ fn rewrite(path: &Path, args: &SetupArgs, addition: &str, change: impl Fn(&str) 
             std::fs::remove_file(path).map_err(|error| Error::file("remove", path, error))?;
             format!("Removed: {shown}")
         }
-        (false, false, _) => files::edit(path, |text| change(text.unwrap_or_default())).map(|_| format!("Updated: {shown}"))?,
+        (false, false, _) => {
+            files::edit(path, |text| change(text.unwrap_or_default())).map(|_| format!("Updated: {shown}"))?
+        }
     })
 }
 
@@ -102,12 +125,22 @@ fn with_playbook(path: &Path, text: &str, is_wanted: bool) -> Result<String> {
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let block = format!("{BEGIN}\n## MCP tools\n\n{PLAYBOOK}\n{END}").replace('\n', newline);
     let Some((before, rest)) = text.split_once(BEGIN) else {
-        return Ok(if is_wanted { format!("{text}{}{block}{newline}", if text.is_empty() { "" } else { newline }) } else { text.into() });
+        return Ok(if is_wanted {
+            format!("{text}{}{block}{newline}", if text.is_empty() { "" } else { newline })
+        } else {
+            text.into()
+        });
     };
-    let (_, after) = rest.split_once(END).ok_or_else(|| Error::file("edit", path, format!("it has `{BEGIN}` but no `{END}`")).advice("Remove the rest of the block by hand."))?;
+    let (_, after) = rest.split_once(END).ok_or_else(|| {
+        Error::file("edit", path, format!("it has `{BEGIN}` but no `{END}`"))
+            .advice("Remove the rest of the block by hand.")
+    })?;
     if is_wanted {
         return Ok(format!("{before}{block}{after}"));
     }
     let after = after.strip_prefix(newline).unwrap_or(after);
-    Ok(format!("{}{after}", before.strip_suffix(newline).filter(|rest| after.is_empty() || rest.ends_with('\n')).unwrap_or(before)))
+    Ok(format!(
+        "{}{after}",
+        before.strip_suffix(newline).filter(|rest| after.is_empty() || rest.ends_with('\n')).unwrap_or(before)
+    ))
 }

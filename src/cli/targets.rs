@@ -103,7 +103,8 @@ pub fn target(session: &Session, command: TargetCommand) -> Result<()> {
     let message = match command {
         TargetCommand::Add { name, address, ca_file, r#use, replace } => {
             let ca_file = ca_file.map(|file| std::path::absolute(&file).unwrap_or(file));
-            let target = Target::new(Origin::Context(name.clone()), Record { url: address, ca_file, ..Record::default() })?;
+            let target =
+                Target::new(Origin::Context(name.clone()), Record { url: address, ca_file, ..Record::default() })?;
             let (found, record) = identify(session, target)?;
             Targets::update(paths, |all| {
                 all.targets.retain(|known, _| !replace || *known != name);
@@ -121,7 +122,8 @@ pub fn target(session: &Session, command: TargetCommand) -> Result<()> {
             let Targets { current, targets } = Targets::read(paths)?;
             let row = |(name, record): (&String, &Record)| json!({ "target": name, "current": current.as_ref() == Some(name), "url": record.url, "token": record.token.is_some() });
             let local = json!({ "target": LOCAL, "current": current.is_none(), "url": null, "token": null });
-            let rows: Vec<_> = [local].into_iter().chain(targets.iter().filter(|(name, _)| *name != LOCAL).map(row)).collect();
+            let rows: Vec<_> =
+                [local].into_iter().chain(targets.iter().filter(|(name, _)| *name != LOCAL).map(row)).collect();
             return print_records(json!({ "targets": rows }), format);
         }
         TargetCommand::Verify { name: Some(name) } => {
@@ -149,7 +151,8 @@ pub fn target(session: &Session, command: TargetCommand) -> Result<()> {
 fn insert(all: &mut Targets, name: &str, record: Record) -> Result<()> {
     check_name(name)?;
     if name == LOCAL || all.targets.contains_key(name) {
-        return Err(Error::usage(format!("There is already a target `{name}`.")).advice("Choose another name, or add it with --replace."));
+        return Err(Error::usage(format!("There is already a target `{name}`."))
+            .advice("Choose another name, or add it with --replace."));
     }
     all.targets.insert(name.into(), record);
     Ok(())
@@ -165,7 +168,14 @@ fn identify(session: &Session, target: Target) -> Result<(String, Record)> {
     let identity = block_on(rest.identity())?;
     let found = identity.as_ref().map_or_else(
         || "an endpoint without an identity".into(),
-        |identity| format!("{} {}, runtime {}", if identity.is_toolspan() { "toolspan" } else { "1MCP" }, identity.runtime_version, identity.runtime_scope_id),
+        |identity| {
+            format!(
+                "{} {}, runtime {}",
+                if identity.is_toolspan() { "toolspan" } else { "1MCP" },
+                identity.runtime_version,
+                identity.runtime_scope_id
+            )
+        },
     );
     Ok((found, Record { runtime_scope_id: identity.map(|identity| identity.runtime_scope_id), ..rest.target.record }))
 }
@@ -173,14 +183,19 @@ fn identify(session: &Session, target: Target) -> Result<(String, Record)> {
 fn named_remote(session: &Session) -> Result<Target> {
     match session.destination()? {
         Destination::Remote(target) if target.origin != Origin::Url => Ok(*target),
-        _ => Err(Error::usage("This needs a named remote, given with --context or `target use`.").advice("Name one with `toolspan target add NAME URL`.")),
+        _ => Err(Error::usage("This needs a named remote, given with --context or `target use`.")
+            .advice("Name one with `toolspan target add NAME URL`.")),
     }
 }
 
 fn store(session: &Session, target: &Target, change: impl FnOnce(&mut Record)) -> Result<()> {
     Targets::update(&session.paths, |all| {
         let name = target.context().unwrap_or(LOCAL);
-        let record = all.targets.entry(name.into()).and_modify(|record| *record = target.record.clone()).or_insert_with(|| target.record.clone());
+        let record = all
+            .targets
+            .entry(name.into())
+            .and_modify(|record| *record = target.record.clone())
+            .or_insert_with(|| target.record.clone());
         change(record);
         // The local runtime's record exists only for its credentials.
         all.targets.retain(|name, record| name != LOCAL || record.token.is_some() || record.admin_session.is_some());
@@ -191,7 +206,9 @@ fn store(session: &Session, target: &Target, change: impl FnOnce(&mut Record)) -
 pub fn auth(session: &Session, command: AuthCommand) -> Result<()> {
     let mut target = named_remote(session)?;
     let asker = Asker { scope: Scope::default(), ..session.asker()? };
-    let try_out = |target: &Target| Remote::new(target.clone(), &asker, None).and_then(|remote| block_on(remote.catalog(Need::Known)));
+    let try_out = |target: &Target| {
+        Remote::new(target.clone(), &asker, None).and_then(|remote| block_on(remote.catalog(Need::Known)))
+    };
     console::print(match command {
         AuthCommand::Login { token } => {
             target.record = identify(session, target.clone())?.1;
@@ -200,7 +217,8 @@ pub fn auth(session: &Session, command: AuthCommand) -> Result<()> {
             store(session, &target, |_| {})?;
             "Logged in."
         }
-        AuthCommand::Status => try_out(&target).map(|_| if target.record.token.is_some() { "Logged in." } else { "This remote needs no token." })?,
+        AuthCommand::Status => try_out(&target)
+            .map(|_| if target.record.token.is_some() { "Logged in." } else { "This remote needs no token." })?,
         AuthCommand::Logout => store(session, &target, |record| record.token = None).map(|()| "Logged out.")?,
     })
 }
@@ -214,12 +232,20 @@ pub fn admin(session: &Session, command: AdminCommand) -> Result<()> {
             let token = block_on(admin::log_in(&rest(session, target.clone())?, &username, &password))?;
             store(session, &target, |record| record.admin_session = Some(token)).map(|()| "Logged in as admin.")?
         }
-        AdminCommand::Status if block_on(admin::is_logged_in(&rest(session, target.clone())?))? => "Logged in as admin.",
-        AdminCommand::Status => return Err(Code::AdminSessionRequired.because("There is no valid admin session.").command("admin login")),
+        AdminCommand::Status if block_on(admin::is_logged_in(&rest(session, target.clone())?))? => {
+            "Logged in as admin."
+        }
+        AdminCommand::Status => {
+            return Err(Code::AdminSessionRequired.because("There is no valid admin session.").command("admin login"));
+        }
         AdminCommand::Logout => {
             store(session, &target, |record| record.admin_session = None)?;
             let revoked = block_on(admin::log_out(&rest(session, target)?));
-            if revoked.is_ok() { "Logged out." } else { "Logged out here. The remote did not confirm it, so the session lasts there until it expires." }
+            if revoked.is_ok() {
+                "Logged out."
+            } else {
+                "Logged out here. The remote did not confirm it, so the session lasts there until it expires."
+            }
         }
     })
 }

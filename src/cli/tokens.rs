@@ -45,7 +45,8 @@ pub fn dispatch(session: &Session, command: TokenCommand) -> Result<()> {
             let (token, secret) = Token::generate(&name, admin, scope);
             Tokens::update(paths, |stored| {
                 if stored.tokens.iter().any(|token| token.name == name) {
-                    return Err(Error::usage(format!("There is already a token `{name}`.")).command(format!("token revoke {name}")));
+                    return Err(Error::usage(format!("There is already a token `{name}`."))
+                        .command(format!("token revoke {name}")));
                 }
                 stored.tokens.push(token);
                 Ok(())
@@ -62,7 +63,8 @@ pub fn dispatch(session: &Session, command: TokenCommand) -> Result<()> {
         TokenCommand::Revoke { name } => {
             Tokens::update(paths, |stored| {
                 let at = stored.tokens.iter().position(|token| token.name == name);
-                at.map(|at| stored.tokens.remove(at)).ok_or_else(|| Error::usage(format!("There is no token `{name}`.")).command("token list"))
+                at.map(|at| stored.tokens.remove(at))
+                    .ok_or_else(|| Error::usage(format!("There is no token `{name}`.")).command("token list"))
             })?;
             console::print(&format!("Revoked the token {name}."))
         }

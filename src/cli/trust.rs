@@ -27,12 +27,19 @@ pub fn trust(session: &Session, args: TrustArgs) -> Result<()> {
         Trust::update(&session.paths, |trust| Ok(trust.projects.remove(&root)))?;
         return console::print(&format!("{} is no longer trusted.", path.display()));
     }
-    let document = Document::read(&path)?.ok_or_else(|| Error::failed(format!("There is no {}.", path.display())).advice("Run this inside a project that has one."))?;
+    let document = Document::read(&path)?.ok_or_else(|| {
+        Error::failed(format!("There is no {}.", path.display())).advice("Run this inside a project that has one.")
+    })?;
     Config::from(&document, None)?;
     // Nothing is masked or summarised: a variable such as NODE_OPTIONS can run code as well as a command can.
-    let entries = dialect::servers(&document, None)?.into_iter().map(|found| format!("\n  {}: {}", found.name, found.fields));
+    let entries =
+        dialect::servers(&document, None)?.into_iter().map(|found| format!("\n  {}: {}", found.name, found.fields));
     let defaults = document.value.get("serverDefaults").map(|defaults| format!("\n  for each of them: {defaults}"));
-    console::print(&format!("{} would run these, with your permissions and any variables that they name:{}", path.display(), entries.chain(defaults).collect::<String>()))?;
+    console::print(&format!(
+        "{} would run these, with your permissions and any variables that they name:{}",
+        path.display(),
+        entries.chain(defaults).collect::<String>()
+    ))?;
     console::agree("Trust them?", args.yes)?;
     Trust::update(&session.paths, |trust| Ok(trust.projects.insert(root, project::digest(&document))))?;
     console::print("Trusted, until the file changes.")

@@ -24,7 +24,9 @@ pub enum Client {
 impl Client {
     /// The files that may hold the user's own servers. The first is where a new one belongs.
     pub fn user_files(self) -> Vec<PathBuf> {
-        let (Ok(native), Ok(portable)) = (etcetera::base_strategy::choose_native_strategy(), etcetera::choose_base_strategy()) else {
+        let (Ok(native), Ok(portable)) =
+            (etcetera::base_strategy::choose_native_strategy(), etcetera::choose_base_strategy())
+        else {
             return Vec::new();
         };
         let home = native.home_dir();
@@ -40,10 +42,14 @@ impl Client {
             Self::ClaudeCode => vec![home.join(".claude.json")],
             Self::Cursor => vec![home.join(".cursor/mcp.json")],
             Self::Vscode => vec![applications.join("Code/User/mcp.json")],
-            Self::Codex => vec![std::env::var_os("CODEX_HOME").map_or_else(|| home.join(".codex"), PathBuf::from).join("config.toml")],
+            Self::Codex => vec![
+                std::env::var_os("CODEX_HOME").map_or_else(|| home.join(".codex"), PathBuf::from).join("config.toml"),
+            ],
             Self::Gemini => vec![home.join(".gemini/settings.json")],
             Self::Windsurf => vec![home.join(".codeium/windsurf/mcp_config.json")],
-            Self::Opencode => ["json", "jsonc"].map(|ending| home.join(format!(".config/opencode/opencode.{ending}"))).into(),
+            Self::Opencode => {
+                ["json", "jsonc"].map(|ending| home.join(format!(".config/opencode/opencode.{ending}"))).into()
+            }
             Self::Zed => vec![portable.config_dir().join("zed/settings.json")],
             Self::OneMcp => one_mcp_directory().into_iter().map(|directory| directory.join("mcp.json")).collect(),
         }
@@ -70,7 +76,8 @@ impl Client {
             Self::Codex => (&["mcp_servers"], plain),
             Self::Zed => (&["context_servers"], plain),
             Self::Opencode => {
-                let section: &[&str] = if document["mcp"]["servers"].is_object() { &["mcp", "servers"] } else { &["mcp"] };
+                let section: &[&str] =
+                    if document["mcp"]["servers"].is_object() { &["mcp", "servers"] } else { &["mcp"] };
                 (section, json!({ "type": "local", "command": ([&[program.to_owned()], args].concat()) }))
             }
             _ => (&["mcpServers"], plain),

@@ -69,12 +69,26 @@ pub struct Resolver<'a> {
 }
 
 impl<'a> Resolver<'a> {
-    pub fn new(caller: &'a Caller, dotenv: &Path, context: Value, message_limit: usize, mut stamps: Stamps) -> Result<Self> {
+    pub fn new(
+        caller: &'a Caller,
+        dotenv: &Path,
+        context: Value,
+        message_limit: usize,
+        mut stamps: Stamps,
+    ) -> Result<Self> {
         stamps.add(dotenv);
         // A Python virtual environment is often a folder called `.env`.
         let text = if dotenv.is_dir() { None } else { files::read_text(dotenv)? };
         let dotenv = text.map(|text| variables::parse_env_file(&text)).unwrap_or_default();
-        Ok(Self { caller, context, dotenv, ambient: environment::ambient(&caller.env), message_limit, programs: HashMap::new(), stamps })
+        Ok(Self {
+            caller,
+            context,
+            dotenv,
+            ambient: environment::ambient(&caller.env),
+            message_limit,
+            programs: HashMap::new(),
+            stamps,
+        })
     }
 
     /// Nothing, for a server that is disabled.
@@ -84,7 +98,10 @@ impl<'a> Resolver<'a> {
         }
         let entry = server.entry.as_ref().map_err(Clone::clone)?;
         let filler = Filler { resolver: self, server, entry, secrets: Secrets::default(), child_env: Variables::new() };
-        filler.definition().map_err(|reason| Code::ConfigInvalid.because(format!("{}: {reason}.", server.place)))
+        let invalid = |reason| Code::ConfigInvalid.because(format!("{}: {reason}.", server.place));
+        filler.definition().map_err(|reason| {
+            invalid(reason).advice("Supply that, or correct the entry. The next request picks it up.")
+        })
     }
 
     fn find_program(&mut self, command: &str, search_path: &str, directory: &Path) -> PathBuf {
@@ -124,10 +141,14 @@ impl Filler<'_, '_> {
             }
             _ => (Launch::Web(self.web()?), None),
         };
-        ambient.values().filter_map(|value| url::Url::parse(value).ok()).for_each(|proxy| self.secrets.add_from_url(&proxy));
+        ambient
+            .values()
+            .filter_map(|value| url::Url::parse(value).ok())
+            .for_each(|proxy| self.secrets.add_from_url(&proxy));
         let is_per_client = entry.template.per_client || entry.template.shareable == Some(false);
         let client = self.resolver.caller.client.as_ref().filter(|_| is_per_client);
-        let catalog_key = id::sha256_hex(Json::of(&(&self.server.name, &launch, entry.protocol, &entry.env_filter)).as_str());
+        let catalog_key =
+            id::sha256_hex(Json::of(&(&self.server.name, &launch, entry.protocol, &entry.env_filter)).as_str());
         let minutes = if self.server.kind == ServerType::Template { 5 } else { 30 };
         Ok(Some(Definition {
             server: self.server.name.clone(),
@@ -155,7 +176,12 @@ impl Filler<'_, '_> {
         self.secrets.add_from_arguments(&args);
         let command = self.fill(command)?;
         let is_path = |(name, _): &(&String, &String)| name.eq_ignore_ascii_case("PATH");
-        let search_path = env.iter().find(is_path).or(self.resolver.caller.env.iter().find(is_path)).map_or("", |(_, value)| value).to_owned();
+        let search_path = env
+            .iter()
+            .find(is_path)
+            .or(self.resolver.caller.env.iter().find(is_path))
+            .map_or("", |(_, value)| value)
+            .to_owned();
         let program = self.resolver.find_program(&command, &search_path, &directory);
         let keeps_stderr = entry.stderr.as_ref().is_none_or(|mode| mode.0 != "ignore");
         Ok(Process { program, args, env, keeps_stderr, directory })
@@ -165,14 +191,19 @@ impl Filler<'_, '_> {
         let (entry, caller) = (self.entry, self.resolver.caller);
         let mut env = Variables::new();
         if entry.inherit_parent_env {
-            let is_inherited = |name: &String| !self.resolver.ambient.contains_key(name) && environment::passes_filter(&entry.env_filter, name);
+            let is_inherited = |name: &String| {
+                !self.resolver.ambient.contains_key(name) && environment::passes_filter(&entry.env_filter, name)
+            };
             env.extend(caller.env.clone().into_iter().filter(|(name, _)| is_inherited(name)));
-            self.secrets.add_from_arguments(&env.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>());
+            self.secrets
+                .add_from_arguments(&env.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>());
         }
         let mut own = Variables::new();
         if let Some(file) = &entry.env_file {
             let file = self.fill(file)?;
-            own = variables::parse_env_file(&self.read_file(&file).ok_or_else(|| format!("its envFile {file} cannot be read"))?);
+            own = variables::parse_env_file(
+                &self.read_file(&file).ok_or_else(|| format!("its envFile {file} cannot be read"))?,
+            );
         }
         for (name, value) in &entry.env.0 {
             let value = match value {
@@ -189,7 +220,9 @@ impl Filler<'_, '_> {
     fn web(&mut self) -> Filled<Web> {
         let entry = self.entry;
         let url = url::Url::parse(&self.fill(entry.url.as_deref().unwrap_or_default())?).ok();
-        let url = url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or("its `url` must be a whole http:// or https:// address")?;
+        let url = url
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .ok_or("its `url` must be a whole http:// or https:// address")?;
         self.secrets.add_from_url(&url);
         let mut headers = Variables::new();
         for (name, value) in &entry.headers {
@@ -198,7 +231,8 @@ impl Filler<'_, '_> {
             headers.extend((!value.is_empty()).then(|| (name.clone(), value.trim().into())));
         }
         let mut oauth = entry.oauth.clone();
-        let optional = [&mut oauth.client_id, &mut oauth.client_secret, &mut oauth.redirect_url, &mut oauth.client_metadata_url];
+        let optional =
+            [&mut oauth.client_id, &mut oauth.client_secret, &mut oauth.redirect_url, &mut oauth.client_metadata_url];
         for text in optional.into_iter().flatten().chain(&mut oauth.scopes) {
             *text = self.fill(text)?;
         }
@@ -217,7 +251,9 @@ impl Filler<'_, '_> {
         let rendered = self.render(text)?;
         match variables::expand(&rendered, |reference| self.look_up(reference)) {
             Ok(filled) => Ok(filled.replace(template::INERT_DOLLAR, "$")),
-            Err(Reference::Variable(name)) => Err(format!("the variable {name} is not set. Export it, or add it to .env beside the config")),
+            Err(Reference::Variable(name)) => {
+                Err(format!("the variable {name} is not set. Export it, or add it to .env beside the config"))
+            }
             Err(Reference::Input(name)) => Err(format!("it asks for an input. Set the variable {name} in its place")),
             Err(Reference::File(path)) => Err(format!("the file {path} cannot be read")),
         }
@@ -227,7 +263,9 @@ impl Filler<'_, '_> {
         let caller = self.resolver.caller;
         let value = match reference {
             Reference::Variable("workspaceFolder") => return Some(caller.directory().display().to_string()),
-            Reference::Variable("workspaceFolderBasename") => return Some(caller.directory().file_name()?.display().to_string()),
+            Reference::Variable("workspaceFolderBasename") => {
+                return Some(caller.directory().file_name()?.display().to_string());
+            }
             Reference::Variable("userHome") => return Some(std::env::home_dir()?.display().to_string()),
             Reference::Variable("PWD") => return Some(caller.cwd.display().to_string()),
             Reference::Variable(name) if self.resolver.ambient.contains_key(*name) => return self.variable(name),

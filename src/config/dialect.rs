@@ -19,7 +19,8 @@ pub struct Found {
 
 pub fn servers(document: &Document, project: Option<&Path>) -> Result<Vec<Found>> {
     let project = project.map(Path::to_string_lossy).unwrap_or_default();
-    let is_opencode_v2 = document.value["mcp"]["servers"].as_object().is_some_and(|servers| !servers.contains_key("type"));
+    let is_opencode_v2 =
+        document.value["mcp"]["servers"].as_object().is_some_and(|servers| !servers.contains_key("type"));
     let by_name = syntax_by_file_name(&document.path);
     let sections: [(&[&str], Syntax); 7] = [
         (&["mcpServers"], by_name),
@@ -39,7 +40,11 @@ pub fn servers(document: &Document, project: Option<&Path>) -> Result<Vec<Found>
         let entries = match section.iter().fold(&document.value, |value, key| &value[key]) {
             Value::Null => continue,
             Value::Object(entries) => entries,
-            _ => return Err(document.error(section, format!("`{}` must be an object of servers by name", section.join(".")))),
+            _ => {
+                return Err(
+                    document.error(section, format!("`{}` must be an object of servers by name", section.join(".")))
+                );
+            }
         };
         let is_comment = |key: &str, value: &Value| value.is_string() && !key.starts_with(char::is_alphanumeric);
         for (key, value) in entries.iter().filter(|(key, value)| !is_comment(key, value)) {
@@ -61,7 +66,10 @@ pub fn servers(document: &Document, project: Option<&Path>) -> Result<Vec<Found>
 
 /// The key under which a new server belongs.
 pub fn main_section(document: &Document) -> &'static str {
-    ["mcpServers", "servers", "mcp_servers", "context_servers"].into_iter().find(|key| document.value.get(key).is_some()).unwrap_or("mcpServers")
+    ["mcpServers", "servers", "mcp_servers", "context_servers"]
+        .into_iter()
+        .find(|key| document.value.get(key).is_some())
+        .unwrap_or("mcpServers")
 }
 
 /// A reference splits at its first `/`, and a leading `@` starts a handle.
@@ -100,7 +108,10 @@ fn translate(fields: &mut Map<String, Value>, syntax: Syntax, section: &str) {
         }
     }
     let zed_timeout = (section == "context_servers").then_some(("timeout", "requestTimeout"));
-    for (theirs, ours) in [("startup_timeout_sec", "connectionTimeout"), ("tool_timeout_sec", "requestTimeout")].into_iter().chain(zed_timeout) {
+    for (theirs, ours) in [("startup_timeout_sec", "connectionTimeout"), ("tool_timeout_sec", "requestTimeout")]
+        .into_iter()
+        .chain(zed_timeout)
+    {
         if let Some(seconds) = fields.shift_remove(theirs) {
             fields.insert(ours.into(), seconds.as_f64().map_or(seconds, |seconds| json!((seconds * 1000.0) as u64)));
         }
@@ -109,7 +120,10 @@ fn translate(fields: &mut Map<String, Value>, syntax: Syntax, section: &str) {
         fields.insert("disabled".into(), true.into());
     }
     // VS Code and OpenCode fall back to SSE, as we do when no type is given.
-    if matches!((section, fields.get("type").and_then(Value::as_str)), ("servers", Some("http")) | ("mcp", Some("remote" | "local"))) {
+    if matches!(
+        (section, fields.get("type").and_then(Value::as_str)),
+        ("servers", Some("http")) | ("mcp", Some("remote" | "local"))
+    ) {
         fields.shift_remove("type");
     }
     unpack_command(fields);
@@ -149,10 +163,16 @@ fn refer_to_named_variables(fields: &mut Map<String, Value>) {
         references.push(("headers", "Authorization".to_owned(), format!("Bearer ${{{name}}}")));
     }
     if let Some(Value::Object(headers)) = fields.shift_remove("env_http_headers") {
-        references.extend(headers.into_iter().filter_map(|(header, name)| Some(("headers", header, format!("${{{}:-}}", name.as_str()?)))));
+        references.extend(
+            headers
+                .into_iter()
+                .filter_map(|(header, name)| Some(("headers", header, format!("${{{}:-}}", name.as_str()?)))),
+        );
     }
     if let Some(Value::Array(names)) = fields.shift_remove("env_vars") {
-        references.extend(names.iter().filter_map(Value::as_str).map(|name| ("env", name.to_owned(), format!("${{{name}:-}}"))));
+        references.extend(
+            names.iter().filter_map(Value::as_str).map(|name| ("env", name.to_owned(), format!("${{{name}:-}}"))),
+        );
     }
     for (section, key, reference) in references {
         if let Value::Object(map) = fields.entry(section).or_insert_with(|| json!({})) {

@@ -35,7 +35,8 @@ impl Document {
         let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         let mut document = Self { path: path.into(), value: Value::Null, keys: Keys::default(), line_starts };
         let parse = if is_toml(path) { parse_toml } else { parse_json };
-        document.value = parse(text, &mut document.keys).map_err(|(offset, reason)| document.error_at(offset, reason))?;
+        document.value =
+            parse(text, &mut document.keys).map_err(|(offset, reason)| document.error_at(offset, reason))?;
         if !document.value.is_object() {
             return Err(document.error_at(0, "expected an object"));
         }
@@ -53,7 +54,9 @@ impl Document {
 
     /// A key under `path` that is written twice. One of the two would be lost silently.
     pub fn check_repeats(&self, path: &[&str]) -> Result<()> {
-        let Some(repeated) = self.keys.repeated.iter().find(|key| key.len() >= path.len() && key[..path.len()] == *path) else {
+        let Some(repeated) =
+            self.keys.repeated.iter().find(|key| key.len() >= path.len() && key[..path.len()] == *path)
+        else {
             return Ok(());
         };
         let repeated: Vec<_> = repeated.iter().map(String::as_str).collect();
@@ -68,7 +71,9 @@ impl Document {
             let reason = error.inner().to_string();
             // Serde quotes the offending string, which may be a secret.
             let reason = match (reason.starts_with("invalid type"), reason.rsplit_once(", expected ")) {
-                (true, Some((_, expected))) => format!("expected {}", expected.replace("a sequence", "a list").replace("a map", "an object")),
+                (true, Some((_, expected))) => {
+                    format!("expected {}", expected.replace("a sequence", "a list").replace("a map", "an object"))
+                }
                 _ => reason,
             };
             self.error(&full, format!("`{}`: {reason}", full.join(".")))
@@ -85,7 +90,9 @@ impl Document {
     }
 
     fn error_at(&self, offset: usize, reason: impl Display) -> Error {
-        Code::ConfigInvalid.because(format!("{}: {reason}.", self.place_of(offset))).advice("Correct that line, then try again.")
+        Code::ConfigInvalid
+            .because(format!("{}: {reason}.", self.place_of(offset)))
+            .advice("Correct that line, then try again.")
     }
 }
 
@@ -109,7 +116,8 @@ fn parse_json(text: &str, keys: &mut Keys) -> Parsed {
 
 fn parse_toml(text: &str, keys: &mut Keys) -> Parsed {
     let start = |span: Option<std::ops::Range<usize>>| span.map_or(0, |span| span.start);
-    let root = toml_edit::Document::parse(text.to_owned()).map_err(|error| (start(error.span()), error.message().into()))?;
+    let root =
+        toml_edit::Document::parse(text.to_owned()).map_err(|error| (start(error.span()), error.message().into()))?;
     keys.note_toml(root.as_table(), &mut Vec::new());
     toml_edit::de::from_document(root).map_err(|error| (start(error.span()), error.message().into()))
 }

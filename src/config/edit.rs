@@ -33,19 +33,26 @@ pub fn apply(path: &Path, plan: impl FnOnce(&Document) -> Result<Vec<Change>>) -
 pub fn changed(path: &Path, text: &str, plan: impl FnOnce(&Document) -> Result<Vec<Change>>) -> Result<String> {
     let document = Document::parse(path, text)?;
     let mut changes = plan(&document)?;
-    changes.retain(|change| change.keys.iter().try_fold(&document.value, |value, key| value.get(key)) != change.value.as_ref());
+    changes.retain(|change| {
+        change.keys.iter().try_fold(&document.value, |value, key| value.get(key)) != change.value.as_ref()
+    });
     if changes.is_empty() {
         return Ok(text.into());
     }
     let edit = if document::is_toml(path) { edit_toml } else { edit_json };
-    edit(text, &changes).ok_or_else(|| Error::file("edit", path, "a key that should hold an object holds something else").advice("Edit the file by hand."))
+    edit(text, &changes).ok_or_else(|| {
+        Error::file("edit", path, "a key that should hold an object holds something else")
+            .advice("Edit the file by hand.")
+    })
 }
 
 fn edit_json(text: &str, changes: &[Change]) -> Option<String> {
     let root = CstRootNode::parse(text, &Default::default()).ok()?;
     for change in changes {
         let (key, parents) = change.keys.split_last()?;
-        let parent = parents.iter().try_fold(root.object_value_or_set(), |object: CstObject, key| object.object_value_or_create(key))?;
+        let parent = parents
+            .iter()
+            .try_fold(root.object_value_or_set(), |object: CstObject, key| object.object_value_or_create(key))?;
         match (parent.get(key), &change.value) {
             (Some(property), Some(value)) => property.set_value(cst_value(value)),
             (Some(property), None) => property.remove(),
@@ -63,7 +70,9 @@ fn cst_value(value: &Value) -> CstInputValue {
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text.clone()),
         Value::Array(items) => CstInputValue::Array(items.iter().map(cst_value).collect()),
-        Value::Object(map) => CstInputValue::Object(map.iter().map(|(key, value)| (key.clone(), cst_value(value))).collect()),
+        Value::Object(map) => {
+            CstInputValue::Object(map.iter().map(|(key, value)| (key.clone(), cst_value(value))).collect())
+        }
     }
 }
 
@@ -79,7 +88,9 @@ fn edit_toml(text: &str, changes: &[Change]) -> Option<String> {
         }
         match &change.value {
             Some(value) => {
-                let item = toml_edit::Item::from(serde::Serialize::serialize(value, toml_edit::ser::ValueSerializer::new()).ok()?);
+                let item = toml_edit::Item::from(
+                    serde::Serialize::serialize(value, toml_edit::ser::ValueSerializer::new()).ok()?,
+                );
                 parent.insert(key, item.into_table().map_or_else(|item| item, Into::into))
             }
             None => parent.remove(key),

@@ -41,12 +41,36 @@ pub struct Entry {
 }
 
 /// The keys that `serverDefaults` may hold.
-const SHARED_KEYS: &[&str] =
-    &["env", "inheritParentEnv", "envFilter", "headers", "oauth", "protocol", "connectionTimeout", "requestTimeout", "timeout", "idleTimeout", "cwd", "validate"];
+const SHARED_KEYS: &[&str] = &[
+    "env",
+    "inheritParentEnv",
+    "envFilter",
+    "headers",
+    "oauth",
+    "protocol",
+    "connectionTimeout",
+    "requestTimeout",
+    "timeout",
+    "idleTimeout",
+    "cwd",
+    "validate",
+];
 
 const OWN_KEYS: &[&str] = &[
-    "type", "command", "args", "envFile", "stderr", "url", "tags", "disabled", "disabledTools", "enabledTools", "readOnlyTools",
-    "toolDescriptionOverrides", "instructionOverride", "template",
+    "type",
+    "command",
+    "args",
+    "envFile",
+    "stderr",
+    "url",
+    "tags",
+    "disabled",
+    "disabledTools",
+    "enabledTools",
+    "readOnlyTools",
+    "toolDescriptionOverrides",
+    "instructionOverride",
+    "template",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -192,7 +216,8 @@ pub fn misplaced_entry_key(fields: &Map<String, Value>) -> Option<(&str, String)
 
 /// An entry's value replaces a default, except that `env` maps merge and `envFilter` lists unite.
 pub fn apply_defaults(fields: &mut Map<String, Value>, defaults: &Map<String, Value>) {
-    for (key, default) in defaults.iter().filter(|(key, value)| SHARED_KEYS.contains(&key.as_str()) && !value.is_null()) {
+    for (key, default) in defaults.iter().filter(|(key, value)| SHARED_KEYS.contains(&key.as_str()) && !value.is_null())
+    {
         match (key.as_str(), fields.entry(key).or_insert_with(|| default.clone()), default) {
             ("env", Value::Object(own), Value::Object(shared)) => {
                 for (name, value) in shared {

@@ -9,18 +9,31 @@ use crate::model::{Caller, Error, Result};
 use crate::platform;
 
 const NETWORK_VARIABLES: &[&str] = &[
-    "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
 ];
 
 /// These differ from one command to the next, and would give each its own instance.
 const VOLATILE_VARIABLES: &[&str] = &["_", "OLDPWD", "PWD", "SHLVL", "COLUMNS", "LINES"];
 
 pub fn current_caller() -> Result<Caller> {
-    let cwd = std::env::current_dir().map_err(|error| Error::failed(format!("The working directory is gone: {error}.")).advice("Change to another one."))?;
+    let cwd = std::env::current_dir().map_err(|error| {
+        Error::failed(format!("The working directory is gone: {error}.")).advice("Change to another one.")
+    })?;
     if cwd.to_str().is_none() {
-        return Err(Error::failed("The working directory's name is not valid Unicode.").advice("Change to another one."));
+        return Err(
+            Error::failed("The working directory's name is not valid Unicode.").advice("Change to another one.")
+        );
     }
-    let env = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let env =
+        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     Ok(Caller {
         project: Some(project::root(&cwd).into()),
         cwd,
@@ -32,7 +45,9 @@ pub fn current_caller() -> Result<Caller> {
 /// The base environment with the proxy and CA settings. It is no part of an instance's identity:
 /// MCP clients strip much of it, and must still share backends with the shell.
 pub fn ambient(env: &BTreeMap<String, String>) -> BTreeMap<String, String> {
-    let is_ambient = |name: &str| platform::BASE_VARIABLES.iter().chain(NETWORK_VARIABLES).any(|known| known.eq_ignore_ascii_case(name));
+    let is_ambient = |name: &str| {
+        platform::BASE_VARIABLES.iter().chain(NETWORK_VARIABLES).any(|known| known.eq_ignore_ascii_case(name))
+    };
     env.iter().filter(|(name, _)| is_ambient(name)).map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 
@@ -40,5 +55,6 @@ pub fn ambient(env: &BTreeMap<String, String>) -> BTreeMap<String, String> {
 pub fn passes_filter(filter: &[String], name: &str) -> bool {
     let matches = |pattern: &str| WildMatch::new(pattern).matches(name);
     let mut allowed = filter.iter().filter(|rule| !rule.starts_with('!')).peekable();
-    !filter.iter().filter_map(|rule| rule.strip_prefix('!')).any(matches) && (allowed.peek().is_none() || allowed.any(|rule| matches(rule)))
+    !filter.iter().filter_map(|rule| rule.strip_prefix('!')).any(matches)
+        && (allowed.peek().is_none() || allowed.any(|rule| matches(rule)))
 }

@@ -50,13 +50,26 @@ pub struct Serve {
     pub allowed_hosts: Vec<String>,
 }
 
-const TOP_KEYS: &[&str] = &["mcpServers", "mcpTemplates", "serverDefaults", "policy", "embeddingModel", "resultsDir", "maxMessageBytes"];
+const TOP_KEYS: &[&str] = &[
+    "mcpServers",
+    "mcp_servers",
+    "mcpTemplates",
+    "serverDefaults",
+    "policy",
+    "embeddingModel",
+    "resultsDir",
+    "maxMessageBytes",
+];
 
 impl Serve {
     /// The address in the `config.toml` beside a 1MCP config.
     pub fn of_1mcp(config: &Path) -> Result<Self> {
         let Some(document) = Document::read(&config.with_file_name("config.toml"))? else { return Ok(Self::default()) };
-        Ok(Self { host: document.decode(&["host"], &document.value["host"])?, port: document.decode(&["port"], &document.value["port"])?, allowed_hosts: Vec::new() })
+        Ok(Self {
+            host: document.decode(&["host"], &document.value["host"])?,
+            port: document.decode(&["port"], &document.value["port"])?,
+            allowed_hosts: Vec::new(),
+        })
     }
 
     pub fn or(self, other: Self) -> Self {

@@ -18,7 +18,8 @@ pub struct Paths {
 
 impl Paths {
     pub fn new(directory: Option<&Path>, file: Option<&Path>) -> Result<Self> {
-        let base = etcetera::choose_base_strategy().map_err(|_| Error::failed("The home directory is unknown.").advice("Set HOME."))?;
+        let base = etcetera::choose_base_strategy()
+            .map_err(|_| Error::failed("The home directory is unknown.").advice("Set HOME."))?;
         // Links are left alone in the last component, which may be repointed at any time.
         let absolute = |path: &Path| std::path::absolute(path).map_err(|error| Error::file("find", path, error));
         let home = directory.map_or_else(|| Ok(base.config_dir().join("toolspan")), absolute)?;

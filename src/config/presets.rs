@@ -37,21 +37,30 @@ impl Presets {
     /// The edits that add presets to the file, which 1MCP can then read too.
     pub fn additions(document: &Document, presets: impl IntoIterator<Item = (String, Value)>) -> Vec<Change> {
         let version = document.value.get("version").is_none().then(|| Change::set(&["version"], json!("1.0.0")));
-        version.into_iter().chain(presets.into_iter().map(|(name, preset)| Change::set(&["presets", &name], preset))).collect()
+        version
+            .into_iter()
+            .chain(presets.into_iter().map(|(name, preset)| Change::set(&["presets", &name], preset)))
+            .collect()
     }
 
     pub fn get(&self, name: &str) -> Result<Preset> {
-        let Some((document, value)) = self.0.as_ref().and_then(|document| Some((document, document.value["presets"].get(name)?))) else {
+        let Some((document, value)) =
+            self.0.as_ref().and_then(|document| Some((document, document.value["presets"].get(name)?)))
+        else {
             return Err(Self::missing(name));
         };
         let at = |key| ["presets", name, key];
         document.check_repeats(&["presets", name])?;
-        if let Some((key, reason)) = value.as_object().and_then(|fields| entry::misplaced_key(fields, &["tagQuery", "policy"])) {
+        if let Some((key, reason)) =
+            value.as_object().and_then(|fields| entry::misplaced_key(fields, &["tagQuery", "policy"]))
+        {
             return Err(document.error(&at(key), reason));
         }
-        let policy: Policy = value.get("policy").map(|policy| document.decode(&at("policy"), policy)).transpose()?.unwrap_or_default();
+        let policy: Policy =
+            value.get("policy").map(|policy| document.decode(&at("policy"), policy)).transpose()?.unwrap_or_default();
         policy.check().map_err(|reason| document.error(&at("policy"), reason))?;
-        let filter = TagFilter::from_query(&value["tagQuery"]).map_err(|reason| document.error(&at("tagQuery"), reason))?;
+        let filter =
+            TagFilter::from_query(&value["tagQuery"]).map_err(|reason| document.error(&at("tagQuery"), reason))?;
         Ok(Preset { description: value["description"].as_str().map(Into::into), filter, policy })
     }
 }

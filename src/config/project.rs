@@ -48,7 +48,9 @@ struct Context {
 impl Rc {
     /// An invalid file is an error, since ignoring it would widen the view.
     pub fn read(caller: &Caller) -> Result<Self> {
-        let Some(document) = caller.project.as_ref().map(|root| Document::read(&root.join(RC_FILE))).transpose()?.flatten() else {
+        let Some(document) =
+            caller.project.as_ref().map(|root| Document::read(&root.join(RC_FILE))).transpose()?.flatten()
+        else {
             return Ok(Self::default());
         };
         let fields = document.value.as_object().expect("a document is an object");
@@ -63,7 +65,11 @@ impl Rc {
             Tags::List(list) => list.join(","),
             Tags::Joined(list) => list.clone(),
         });
-        let choices = [self.preset.clone().map(Selector::Preset), self.filter.clone().map(Selector::TagFilter), tags.map(Selector::Tags)];
+        let choices = [
+            self.preset.clone().map(Selector::Preset),
+            self.filter.clone().map(Selector::TagFilter),
+            tags.map(Selector::Tags),
+        ];
         choices.into_iter().flatten().find(|selector| !selector.parameter().1.is_empty())
     }
 
@@ -72,9 +78,11 @@ impl Rc {
         let (context, root) = (&self.context, caller.directory());
         let named = [("projectId", &context.project_id), ("team", &context.team)];
         let named = named.into_iter().filter_map(|(key, value)| Some((key.to_owned(), json!(value.as_ref()?))));
-        let is_shared = |name: &str| context.env_prefixes.iter().any(|prefix| !prefix.is_empty() && name.starts_with(prefix));
+        let is_shared =
+            |name: &str| context.env_prefixes.iter().any(|prefix| !prefix.is_empty() && name.starts_with(prefix));
         let variables: BTreeMap<_, _> = caller.env.iter().filter(|(name, _)| is_shared(name)).collect();
-        let first_set = |names: [&str; 2]| names.iter().find_map(|name| caller.env.get(*name)).cloned().unwrap_or_default();
+        let first_set =
+            |names: [&str; 2]| names.iter().find_map(|name| caller.env.get(*name)).cloned().unwrap_or_default();
         json!({
             "project": {
                 "path": root.to_string_lossy(),

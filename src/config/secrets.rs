@@ -11,7 +11,10 @@ pub struct Secrets(Vec<String>);
 
 impl Secrets {
     pub fn add(&mut self, value: &str) {
-        if Path::new(value).is_absolute() && Path::new(value).parent().is_some_and(|parent| parent.parent().is_some() && parent.exists()) || Path::new(value).is_dir() {
+        if Path::new(value).is_absolute()
+            && Path::new(value).parent().is_some_and(|parent| parent.parent().is_some() && parent.exists())
+            || Path::new(value).is_dir()
+        {
             return;
         }
         // A log shows a key line by line, and a token without its scheme.
@@ -47,9 +50,11 @@ impl Secrets {
 fn secret_part(arguments: &[String], at: usize) -> Option<&str> {
     let names_secret = |name: &str| {
         let name = name.to_lowercase();
-        !name.contains('/') && ["key", "token", "secret", "pass", "auth", "credential", "header"].iter().any(|word| name.contains(word))
+        !name.contains('/')
+            && ["key", "token", "secret", "pass", "auth", "credential", "header"].iter().any(|word| name.contains(word))
     };
-    let follows_flag = arguments[..at].last().is_some_and(|flag| flag.starts_with('-') && !flag.contains('=') && names_secret(flag));
+    let follows_flag =
+        arguments[..at].last().is_some_and(|flag| flag.starts_with('-') && !flag.contains('=') && names_secret(flag));
     match arguments[at].split_once('=') {
         _ if follows_flag && !arguments[at].starts_with('-') => Some(&arguments[at]),
         Some((name, value)) if names_secret(name) => Some(value),
@@ -59,7 +64,9 @@ fn secret_part(arguments: &[String], at: usize) -> Option<&str> {
 
 /// A command line or URL as it may be shown. References to variables are no secret, and stay.
 pub fn masked_words(words: &[String]) -> Vec<String> {
-    let hide = |word: &str, part: &str| if part.is_empty() || part.starts_with('$') { word.into() } else { word.replace(part, MASK) };
+    let hide = |word: &str, part: &str| {
+        if part.is_empty() || part.starts_with('$') { word.into() } else { word.replace(part, MASK) }
+    };
     let mask = |(at, word): (usize, &String)| {
         let mut shown = secret_part(words, at).map_or_else(|| word.clone(), |part| hide(word, part));
         if let Some((_, rest)) = word.split_once("://") {
@@ -67,8 +74,10 @@ pub fn masked_words(words: &[String]) -> Vec<String> {
             let (authority, path) = location.split_once('/').unwrap_or((location, ""));
             let login = authority.rsplit_once('@').map(|(login, _)| login);
             // Some services put the key in the path.
-            let keys = path.split('/').filter(|segment| segment.len() >= 24 && segment.contains(|c: char| c.is_ascii_digit()));
-            let values = query.split('&').filter_map(|pair| Some(pair.split_once('=')?.1)).filter(|value| value.len() >= 4);
+            let keys =
+                path.split('/').filter(|segment| segment.len() >= 24 && segment.contains(|c: char| c.is_ascii_digit()));
+            let values =
+                query.split('&').filter_map(|pair| Some(pair.split_once('=')?.1)).filter(|value| value.len() >= 4);
             shown = login.into_iter().chain(keys).chain(values).fold(shown, |shown, part| hide(&shown, part));
         }
         shown

@@ -21,7 +21,8 @@ pub trait Stored: Default + Serialize + DeserializeOwned {
         let path = Self::path(paths);
         let Some(document) = Document::read(&path)? else { return Ok(Self::default()) };
         if Self::HOLDS_SECRETS && platform::is_open_to_others(&path) {
-            let error = Code::TargetSecretStoreInsecure.because(format!("{} can be read by other users.", path.display()));
+            let error =
+                Code::TargetSecretStoreInsecure.because(format!("{} can be read by other users.", path.display()));
             return Err(error.advice(format!("Run `chmod 600 {}`.", text::shell_word(&path.to_string_lossy()))));
         }
         if document.value["version"] != FORMAT_VERSION {

@@ -71,8 +71,14 @@ impl TagFilter {
     /// Reads a preset's `tagQuery`.
     pub fn from_query(node: &Value) -> Result<Self, String> {
         let fields = node.as_object().ok_or("a tag query must be an object")?;
-        let Some((key, value)) = ["tag", "$or", "$and", "$not", "$in", "$advanced"].into_iter().find_map(|key| Some((key, fields.get(key)?))) else {
-            return fields.keys().next().map_or(Ok(Self::Any(Vec::new())), |key| Err(format!("`{key}` is not part of a tag query")));
+        let Some((key, value)) = ["tag", "$or", "$and", "$not", "$in", "$advanced"]
+            .into_iter()
+            .find_map(|key| Some((key, fields.get(key)?)))
+        else {
+            return fields
+                .keys()
+                .next()
+                .map_or(Ok(Self::Any(Vec::new())), |key| Err(format!("`{key}` is not part of a tag query")));
         };
         let each = |nodes: &Vec<Value>| nodes.iter().map(Self::from_query).collect::<Result<_, _>>();
         match (key, value) {
@@ -80,7 +86,9 @@ impl TagFilter {
             ("$or", Value::Array(nodes)) => each(nodes).map(Self::Any),
             ("$and", Value::Array(nodes)) => each(nodes).map(Self::All),
             ("$not", node) => Ok(Self::Not(Self::from_query(node)?.into())),
-            ("$in", Value::Array(tags)) if tags.iter().all(Value::is_string) => Ok(Self::Any(tags.iter().filter_map(Value::as_str).map(Self::tag).collect())),
+            ("$in", Value::Array(tags)) if tags.iter().all(Value::is_string) => {
+                Ok(Self::Any(tags.iter().filter_map(Value::as_str).map(Self::tag).collect()))
+            }
             ("$advanced", Value::String(expression)) => Self::parse(expression).map_err(|error| error.message),
             _ => Err(format!("`{key}` has the wrong type")),
         }
@@ -137,7 +145,9 @@ fn tokenize(expression: &str) -> Result<Vec<Token>, String> {
 }
 
 fn any(tokens: &mut Tokens, depth: usize) -> Result<TagFilter, String> {
-    joined(tokens, &Token::Or, TagFilter::Any, |tokens| joined(tokens, &Token::And, TagFilter::All, |tokens| factor(tokens, depth)))
+    joined(tokens, &Token::Or, TagFilter::Any, |tokens| {
+        joined(tokens, &Token::And, TagFilter::All, |tokens| factor(tokens, depth))
+    })
 }
 
 fn joined(

@@ -16,7 +16,9 @@ pub fn render(text: &str, context: &Value) -> Result<String, String> {
     }
     // Triple braces would skip the escape function.
     let text = text.replace("{{{", "{{").replace("}}}", "}}");
-    ENGINE.render_template(&text, context).map_err(|error| format!("its template cannot be rendered: {}", error.reason()))
+    ENGINE
+        .render_template(&text, context)
+        .map_err(|error| format!("its template cannot be rendered: {}", error.reason()))
 }
 
 /// Adds 1MCP's helpers to the library's own `eq`, `ne`, `gt`, `lt`, `and`, `or` and `len`.

@@ -15,7 +15,10 @@ pub enum Reference<'a> {
 
 /// Replaces each reference by what `lookup` finds. What is filled in is never expanded again.
 /// The error is the first reference that has neither a value nor a default.
-pub fn expand<'a>(text: &'a str, mut lookup: impl FnMut(&Reference) -> Option<String>) -> Result<String, Reference<'a>> {
+pub fn expand<'a>(
+    text: &'a str,
+    mut lookup: impl FnMut(&Reference) -> Option<String>,
+) -> Result<String, Reference<'a>> {
     let (mut out, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once('$') {
         out.push_str(before);
@@ -65,7 +68,9 @@ fn starts_reference(after_dollar: &str) -> bool {
 
 /// Whether a value such as `${TOKEN}` or `Bearer ${TOKEN}` holds no secret of its own.
 pub fn is_only_reference(text: &str) -> bool {
-    !text.contains(":-") && expand(text, |_| Some(String::new())).is_ok_and(|rest| rest != text && ["", "Bearer", "Basic"].contains(&rest.trim()))
+    !text.contains(":-")
+        && expand(text, |_| Some(String::new()))
+            .is_ok_and(|rest| rest != text && ["", "Bearer", "Basic"].contains(&rest.trim()))
 }
 
 /// What counts as a reference in some client's config.
@@ -100,7 +105,10 @@ pub fn respell(text: &str, syntax: Syntax) -> String {
 pub fn parse_env_file(text: &str) -> BTreeMap<String, String> {
     static LINE: LazyLock<Regex> = LazyLock::new(|| {
         let value = r#"'(?<plain>[^']*)'|"(?<escaped>(?:\\"|[^"])*)"|(?<bare>[^\r\n]*?)"#;
-        Regex::new(&format!(r"(?mR)^[ \t]*(?:export[ \t]+)?(?<name>[A-Za-z0-9_.-]+)[ \t]*=[ \t]*(?:{value})[ \t]*(?:[ \t]#.*)?$")).expect("the pattern is valid")
+        Regex::new(&format!(
+            r"(?mR)^[ \t]*(?:export[ \t]+)?(?<name>[A-Za-z0-9_.-]+)[ \t]*=[ \t]*(?:{value})[ \t]*(?:[ \t]#.*)?$"
+        ))
+        .expect("the pattern is valid")
     });
     let pair = |line: Captures| {
         let escaped = line.name("escaped").map(|value| value.as_str().replace("\\n", "\n").replace("\\\"", "\""));
@@ -111,5 +119,9 @@ pub fn parse_env_file(text: &str) -> BTreeMap<String, String> {
 }
 
 pub fn env_file_line(name: &str, value: &str) -> String {
-    if value.contains('\'') { format!("{name}=\"{}\"\n", value.replace('"', "\\\"")) } else { format!("{name}='{value}'\n") }
+    if value.contains('\'') {
+        format!("{name}=\"{}\"\n", value.replace('"', "\\\""))
+    } else {
+        format!("{name}='{value}'\n")
+    }
 }

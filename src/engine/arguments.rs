@@ -14,7 +14,9 @@ pub async fn prepare(context: &Context<'_>, call: &mut Call, tool: &Arc<Tool>) -
         input = Input::Piped(Box::pin(await_pipe(context, tool)).await?);
     }
     let size = match &input {
-        Input::Given { args, pairs } => args.as_ref().map_or(0, Json::size) + pairs.iter().map(|(_, value)| value.len()).sum::<usize>(),
+        Input::Given { args, pairs } => {
+            args.as_ref().map_or(0, Json::size) + pairs.iter().map(|(_, value)| value.len()).sum::<usize>()
+        }
         Input::Piped(text) => text.len(),
         Input::OpenPipe => 0,
     };
@@ -30,7 +32,8 @@ pub async fn prepare(context: &Context<'_>, call: &mut Call, tool: &Arc<Tool>) -
     if saved::may_refer(&args) {
         args = saved::fill_in(context, args, Shape::of(&tool.compiled().schema), &mut limit.clone()).await?;
     }
-    let is_checked = !call.options.no_validate && context.reach.entry(&call.tool.server).is_none_or(|entry| entry.validate != Some(false));
+    let is_checked = !call.options.no_validate
+        && context.reach.entry(&call.tool.server).is_none_or(|entry| entry.validate != Some(false));
     let own_tool = tool.clone();
     let finished = model::by_size(size.max(args.size()), move || {
         let args = with_pairs(args, pairs, &own_tool)?;
@@ -48,7 +51,9 @@ async fn await_pipe(context: &Context<'_>, tool: &Tool) -> Result<String> {
         _ => None,
     };
     let answer = context.link.ask(Question::Stdin { patience }).await;
-    answer.and_then(|answer| answer.text().map(Into::into)).ok_or_else(|| Error::usage("Stdin could not be read as text.").advice("Pipe in UTF-8 within the message limit."))
+    answer.and_then(|answer| answer.text().map(Into::into)).ok_or_else(|| {
+        Error::usage("Stdin could not be read as text.").advice("Pipe in UTF-8 within the message limit.")
+    })
 }
 
 type Pairs = Vec<(String, String)>;
@@ -68,9 +73,14 @@ fn separate(input: Input, tool: &Tool) -> Result<(Json, Pairs), String> {
                 return Ok((object, Vec::new()));
             }
             let shape = Shape::of(&tool.compiled().schema);
-            let required = shape.keyword("required").filter_map(|names| names.as_array()).flatten().filter_map(|name| name.as_str());
+            let required = shape
+                .keyword("required")
+                .filter_map(|names| names.as_array())
+                .flatten()
+                .filter_map(|name| name.as_str());
             let name = required.into_iter().find(|name| shape.property(name).types().contains(&"string"));
-            let name = name.ok_or("stdin is not a JSON object, and the tool has no required string argument to take it")?;
+            let name =
+                name.ok_or("stdin is not a JSON object, and the tool has no required string argument to take it")?;
             Ok((empty(), vec![(name.into(), text)]))
         }
         Input::Piped(_) | Input::OpenPipe => Ok((empty(), Vec::new())),
@@ -92,16 +102,24 @@ fn with_pairs(args: Json, pairs: Pairs, tool: &Tool) -> Result<Json, String> {
     }
     for (key, values) in grouped {
         let property = shape.property(key);
-        let as_list = || Json::array(&values.iter().enumerate().map(|(at, value)| typed(value, &property.item(at))).collect::<Vec<_>>());
+        let as_list = || {
+            Json::array(
+                &values.iter().enumerate().map(|(at, value)| typed(value, &property.item(at))).collect::<Vec<_>>(),
+            )
+        };
         let takes_list = property.types().contains(&"array");
         let value = match values[..] {
-            [only] if !takes_list || property.takes_text() || only.trim_start().starts_with('[') => typed(only, &property),
+            [only] if !takes_list || property.takes_text() || only.trim_start().starts_with('[') => {
+                typed(only, &property)
+            }
             _ if takes_list => as_list(),
             _ => return Err(format!("`{key}` is given more than once, and takes one value")),
         };
         object.set(key, value);
     }
-    Some(object.to_json()).filter(|args| !args.is_too_deep()).ok_or_else(|| format!("they nest more than {} levels", limits::JSON_DEPTH))
+    Some(object.to_json())
+        .filter(|args| !args.is_too_deep())
+        .ok_or_else(|| format!("they nest more than {} levels", limits::JSON_DEPTH))
 }
 
 /// Text stays text wherever the schema allows it, however much it looks like a number.
@@ -120,7 +138,9 @@ fn decoded(value: &Json, shape: &Shape, depth: usize) -> Json {
         object.iter_mut().for_each(|(key, inner)| *inner = decoded(inner, &shape.property(&key), depth + 1));
         object.into()
     } else if let Some(items) = value.items() {
-        Json::array(&items.iter().enumerate().map(|(at, item)| decoded(item, &shape.item(at), depth + 1)).collect::<Vec<_>>())
+        Json::array(
+            &items.iter().enumerate().map(|(at, item)| decoded(item, &shape.item(at), depth + 1)).collect::<Vec<_>>(),
+        )
     } else {
         value
     }
@@ -140,16 +160,27 @@ fn checked(mut args: Json, tool: &Tool) -> Result<Json, String> {
         let path = error.instance_path().to_string();
         format!("at {}: {}", if path.is_empty() { "/" } else { &path }, text::clip(&error.masked().to_string(), 400))
     };
-    let problems: Vec<_> = failing.into_iter().flat_map(|validator| validator.iter_errors(&value)).take(8).map(describe).collect();
+    let problems: Vec<_> =
+        failing.into_iter().flat_map(|validator| validator.iter_errors(&value)).take(8).map(describe).collect();
     if problems.is_empty() { Ok(args) } else { Err(problems.join("\n  ")) }
 }
 
 fn invalid(reference: &ToolRef, tool: &Tool, reason: &str) -> Error {
     let mut message = format!("Invalid arguments for {reference}:\n  {reason}\nExpected: {}", tool.summary().signature);
     // Only the parameters that the reason names are worth their descriptions.
-    let is_named = |path: &str| reason.split(|c: char| c.is_whitespace() || "`\"'/:".contains(c)).any(|word| path.rsplit('.').next() == Some(word));
-    for (path, shape) in Shape::of(&tool.compiled().schema).nested_fields().iter().filter(|(path, _)| is_named(path)).take(8) {
-        message.extend(shape.description().map(|description| format!("\n  {path}: {}", text::clip(&text::one_line(description), 300))));
+    let is_named = |path: &str| {
+        reason
+            .split(|c: char| c.is_whitespace() || "`\"'/:".contains(c))
+            .any(|word| path.rsplit('.').next() == Some(word))
+    };
+    for (path, shape) in
+        Shape::of(&tool.compiled().schema).nested_fields().iter().filter(|(path, _)| is_named(path)).take(8)
+    {
+        message.extend(
+            shape
+                .description()
+                .map(|description| format!("\n  {path}: {}", text::clip(&text::one_line(description), 300))),
+        );
     }
     Code::ValidationFailed.because(message).next(Next::Inspect(reference.to_string()))
 }

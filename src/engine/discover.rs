@@ -20,12 +20,26 @@ pub async fn inspect(context: &Context<'_>, mut inspect: Inspect) -> Result<Repo
     let misuse = |message: &str, advice: &str| Err(Error::usage(message).advice(advice));
     let has_search_options = inspect.glob || inspect.include_descriptions || inspect.show_descriptions;
     match (target.as_deref().map(str::trim_start), inspect.search.clone()) {
-        (_, None) if has_search_options => misuse("--glob, --include-descriptions and --show-descriptions only apply to a search.", "Add --search QUERY."),
-        (Some(handle), None) if store::is_handle(handle) => saved::excerpt(context, handle, &inspect).await.map(Report::Excerpt),
-        _ if inspect.r#match.is_some() || inspect.select.is_some() => misuse("`match` and `select` only apply to a saved result.", "Give its handle, such as @7f3k9q, as the target."),
-        (Some(tool), Some(_)) if tool.contains('/') => misuse("A search cannot have a tool as its target.", "Name a server, or no target."),
-        (server, Some(query)) => literal_search(context, server.map(str::trim), query, &inspect).await.map(Report::Search),
-        (Some(tool), None) if tool.contains('/') => tool_report(context, &ToolRef::parse(tool)?).await.map(|tool| Report::Tool(tool.into())),
+        (_, None) if has_search_options => misuse(
+            "--glob, --include-descriptions and --show-descriptions only apply to a search.",
+            "Add --search QUERY.",
+        ),
+        (Some(handle), None) if store::is_handle(handle) => {
+            saved::excerpt(context, handle, &inspect).await.map(Report::Excerpt)
+        }
+        _ if inspect.r#match.is_some() || inspect.select.is_some() => misuse(
+            "`match` and `select` only apply to a saved result.",
+            "Give its handle, such as @7f3k9q, as the target.",
+        ),
+        (Some(tool), Some(_)) if tool.contains('/') => {
+            misuse("A search cannot have a tool as its target.", "Name a server, or no target.")
+        }
+        (server, Some(query)) => {
+            literal_search(context, server.map(str::trim), query, &inspect).await.map(Report::Search)
+        }
+        (Some(tool), None) if tool.contains('/') => {
+            tool_report(context, &ToolRef::parse(tool)?).await.map(|tool| Report::Tool(tool.into()))
+        }
         (Some(server), None) => server_report(context, server.trim(), &inspect).await.map(Report::Server),
         (None, None) => servers(context, Need::States).await.map(Report::Servers),
     }
@@ -37,7 +51,9 @@ pub async fn catalog_of(context: &Context<'_>, server: Option<&str>, need: Need<
     let Some(name) = server.filter(|name| catalog.server(name).is_none()) else { return Ok(catalog) };
     let names = Box::pin(context.reach.names()).await.unwrap_or_default();
     let offer = text::did_you_mean(&text::nearest(name, names.iter().map(String::as_str)));
-    Err(Code::ServerNotFound.because(format!("There is no server `{}`.{offer}", text::clip(name, 100))).next(Next::ListServers))
+    Err(Code::ServerNotFound
+        .because(format!("There is no server `{}`.{offer}", text::clip(name, 100)))
+        .next(Next::ListServers))
 }
 
 /// All tools of one server, or of every server.
@@ -47,8 +63,13 @@ pub async fn searchable(context: &Context<'_>, server: Option<&str>) -> Result<A
 
 pub async fn servers(context: &Context<'_>, need: Need<'_>) -> Result<ServerList> {
     let catalog = catalog_of(context, None, need).await?;
-    let instructions = catalog.servers.iter().filter_map(|server| Some((server.name().into(), server.instructions()?.clone())));
-    Ok(ServerList { servers: catalog.servers.iter().map(Server::summary).collect(), server_instructions: instructions.collect(), coverage: catalog.coverage.clone() })
+    let instructions =
+        catalog.servers.iter().filter_map(|server| Some((server.name().into(), server.instructions()?.clone())));
+    Ok(ServerList {
+        servers: catalog.servers.iter().map(Server::summary).collect(),
+        server_instructions: instructions.collect(),
+        coverage: catalog.coverage.clone(),
+    })
 }
 
 fn limit(inspect: &Inspect) -> Result<Option<usize>> {
@@ -65,13 +86,27 @@ async fn server_report(context: &Context<'_>, name: &str, inspect: &Inspect) -> 
     let catalog = searchable(context, Some(name)).await?;
     let (server, list) = (&catalog.servers[0], paged(context, &catalog, name));
     let (rows, page) = list.page(server.tools().len(), list.offset(inspect.cursor.as_deref())?, limit);
-    let tools = server.tools()[rows].iter().map(|tool| Row { description: Some(tool.description.clone().unwrap_or_default()), ..row(None, tool) });
-    Ok(ServerReport { state: server.state.clone(), instructions: server.instructions().cloned(), tools: tools.collect(), page, coverage: catalog.coverage.clone() })
+    let tools = server.tools()[rows]
+        .iter()
+        .map(|tool| Row { description: Some(tool.description.clone().unwrap_or_default()), ..row(None, tool) });
+    Ok(ServerReport {
+        state: server.state.clone(),
+        instructions: server.instructions().cloned(),
+        tools: tools.collect(),
+        page,
+        coverage: catalog.coverage.clone(),
+    })
 }
 
 pub fn row(server: Option<&str>, tool: &Tool) -> Row {
     let summary = tool.summary();
-    Row { server: server.map(Into::into), tool: tool.name.clone(), required_args: summary.required_args, optional_args: summary.optional_args, ..Row::default() }
+    Row {
+        server: server.map(Into::into),
+        tool: tool.name.clone(),
+        required_args: summary.required_args,
+        optional_args: summary.optional_args,
+        ..Row::default()
+    }
 }
 
 pub fn check_query(query: &str) -> Result<()> {
@@ -84,7 +119,12 @@ pub fn check_query(query: &str) -> Result<()> {
     }
 }
 
-async fn literal_search(context: &Context<'_>, server: Option<&str>, query: String, inspect: &Inspect) -> Result<SearchReport> {
+async fn literal_search(
+    context: &Context<'_>,
+    server: Option<&str>,
+    query: String,
+    inspect: &Inspect,
+) -> Result<SearchReport> {
     check_query(&query)?;
     let Inspect { glob, include_descriptions, show_descriptions, .. } = *inspect;
     let (limit, catalog) = (limit(inspect)?, searchable(context, server).await?);
@@ -92,11 +132,27 @@ async fn literal_search(context: &Context<'_>, server: Option<&str>, query: Stri
     let offset = list.offset(inspect.cursor.as_deref())?;
 
     let pattern = if glob { Pattern::glob(&query) } else { Pattern::literal(&query) };
-    let found = matching::find(&catalog, &pattern, if include_descriptions { Within::NamesAndDescriptions } else { Within::Names });
+    let found = matching::find(
+        &catalog,
+        &pattern,
+        if include_descriptions { Within::NamesAndDescriptions } else { Within::Names },
+    );
     let (rows, page) = list.page(found.len(), offset, limit);
     let description = |tool: &Tool| show_descriptions.then(|| tool.description.clone().unwrap_or_default());
-    let tools = found[rows].iter().map(|(server, tool)| Row { description: description(tool), ..row(Some(server.name()), tool) }).collect();
-    Ok(SearchReport { search: query, glob, include_descriptions, show_descriptions, ranking: None, tools, page, coverage: catalog.coverage.clone() })
+    let tools = found[rows]
+        .iter()
+        .map(|(server, tool)| Row { description: description(tool), ..row(Some(server.name()), tool) })
+        .collect();
+    Ok(SearchReport {
+        search: query,
+        glob,
+        include_descriptions,
+        show_descriptions,
+        ranking: None,
+        tools,
+        page,
+        coverage: catalog.coverage.clone(),
+    })
 }
 
 /// The tool, or why it cannot be had. A hidden tool and an absent one look alike.
@@ -104,10 +160,16 @@ pub fn find_tool<'a>(context: &Context<'_>, server: &'a Server, reference: &Tool
     let Some(listing) = &server.listing else { return Err(context.reach.refusal(server)) };
     server.tool(&reference.tool).ok_or_else(|| {
         let near = text::nearest(&reference.tool, server.tools().iter().map(|tool| tool.name.as_str()));
-        let offer = text::did_you_mean(&near.iter().map(|tool| format!("{}/{tool}", server.name())).collect::<Vec<_>>());
-        let read_only = if context.reach.rules().is_read_only() { " Only read-only tools are available here." } else { "" };
+        let offer =
+            text::did_you_mean(&near.iter().map(|tool| format!("{}/{tool}", server.name())).collect::<Vec<_>>());
+        let read_only =
+            if context.reach.rules().is_read_only() { " Only read-only tools are available here." } else { "" };
         let gap = listing.gap.as_ref().map(|gap| format!(" Its list is incomplete: {gap}.")).unwrap_or_default();
-        let message = format!("Server `{}` has no tool `{}`.{offer}{read_only}{gap}", server.name(), text::clip(&reference.tool, 100));
+        let message = format!(
+            "Server `{}` has no tool `{}`.{offer}{read_only}{gap}",
+            server.name(),
+            text::clip(&reference.tool, 100)
+        );
         Code::ToolNotFound.because(message).next(Next::Inspect(server.name().into()))
     })
 }
@@ -116,12 +178,22 @@ async fn tool_report(context: &Context<'_>, reference: &ToolRef) -> Result<ToolR
     let catalog = catalog_of(context, Some(&reference.server), Need::Tool(reference)).await?;
     let tool = find_tool(context, &catalog.servers[0], reference)?;
     let (schema, fields) = (tool.input_schema.to_value(), tool.fields());
-    let (shape, spelled) = (Shape::of(&schema), tool.input_schema.object().and_then(|schema| schema.object("properties")).unwrap_or_default());
+    let (shape, spelled) = (
+        Shape::of(&schema),
+        tool.input_schema.object().and_then(|schema| schema.object("properties")).unwrap_or_default(),
+    );
     let args = shape.fields().into_iter().map(|field| {
         let (property, spelled) = (shape.property(field.name), spelled.object(field.name).unwrap_or_default());
         let keyword = |name| spelled.get(name).cloned().or_else(|| property.keyword(name).next().map(Json::of));
         let description = property.description().map(Into::into);
-        Arg { name: field.name.into(), required: field.is_required, r#type: type_name(&property), description, default_value: keyword("default"), enum_values: keyword("enum") }
+        Arg {
+            name: field.name.into(),
+            required: field.is_required,
+            r#type: type_name(&property),
+            description,
+            default_value: keyword("default"),
+            enum_values: keyword("enum"),
+        }
     });
     let (required_args, optional_args) = args.partition(|arg| arg.required);
     Ok(ToolReport {
@@ -161,7 +233,16 @@ pub async fn tools(context: &Context<'_>, server: Option<String>, effort: Effort
     let wanted = catalog.servers.iter().filter(|known| server.as_ref().is_none_or(|name| name == known.name()));
     let servers = wanted.filter_map(|server| {
         let listing = server.listing.as_ref()?;
-        Some(ServerTools { server: server.name().into(), tags: server.tags.clone(), instructions: listing.instructions.clone(), tools: listing.definitions() })
+        Some(ServerTools {
+            server: server.name().into(),
+            tags: server.tags.clone(),
+            instructions: listing.instructions.clone(),
+            tools: listing.definitions(),
+        })
     });
-    Ok(ToolList { servers: servers.collect(), inventory: format!("{:x}", catalog.inventory), coverage: catalog.coverage.clone() })
+    Ok(ToolList {
+        servers: servers.collect(),
+        inventory: format!("{:x}", catalog.inventory),
+        coverage: catalog.coverage.clone(),
+    })
 }

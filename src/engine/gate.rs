@@ -20,7 +20,9 @@ pub async fn admit(context: &Context<'_>, call: &Call) -> Result<(Arc<Tool>, Ser
         return Err(Code::PolicyDenied.because(message).next(Next::Inspect(reference.server.clone())));
     }
     let catalog = match entry {
-        Some(entry) if !reach.rules().shows_tool(reference, Safety::ReadOnly, entry) => discover::catalog_of(context, Some(&reference.server), Need::Tool(reference)).await?,
+        Some(entry) if !reach.rules().shows_tool(reference, Safety::ReadOnly, entry) => {
+            discover::catalog_of(context, Some(&reference.server), Need::Tool(reference)).await?
+        }
         _ => ready(context, call).await?,
     };
     let server = &catalog.servers[0];
@@ -50,12 +52,19 @@ async fn ready(context: &Context<'_>, call: &Call) -> Result<Arc<Catalog>> {
 pub async fn confirm(context: &Context<'_>, call: &Call, arguments: &Json) -> Result<()> {
     // Each value is cut on its own, so that a long one cannot push another out of sight.
     let shown = arguments.object().unwrap_or_default();
-    let shown: String = shown.iter().map(|(name, value)| format!("\n  {}: {}", Json::from(&*name), text::clip(value.as_str(), 500))).collect();
+    let shown: String = shown
+        .iter()
+        .map(|(name, value)| format!("\n  {}: {}", Json::from(&*name), text::clip(value.as_str(), 500)))
+        .collect();
     let question = json!({ "message": format!("Run {}?{shown}", call.tool), "requestedSchema": { "type": "object", "properties": {} } });
     let answer = context.link.ask(Question::Elicit(question.into())).await.and_then(|answer| answer.object());
     match answer.as_ref().and_then(|answer| answer.text("action")).as_deref() {
         Some("accept") => Ok(()),
-        Some(_) => Err(Code::ConfirmationDeclined.because(format!("The call to {} was declined.", call.tool)).advice("Do not try it again unless the person asks for it.")),
-        None => Err(Code::ConfirmationRequired.because(format!("{} needs a person's confirmation, and there is nobody to ask.", call.tool)).next(Next::Confirm)),
+        Some(_) => Err(Code::ConfirmationDeclined
+            .because(format!("The call to {} was declined.", call.tool))
+            .advice("Do not try it again unless the person asks for it.")),
+        None => Err(Code::ConfirmationRequired
+            .because(format!("{} needs a person's confirmation, and there is nobody to ask.", call.tool))
+            .next(Next::Confirm)),
     }
 }

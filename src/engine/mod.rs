@@ -42,7 +42,13 @@ struct Context<'a> {
 
 impl Engine {
     pub fn new(source: Source, paths: Paths) -> Arc<Self> {
-        Arc::new(Self { source, paths, requests: TaskTracker::new(), metrics: Default::default(), indexes: Default::default() })
+        Arc::new(Self {
+            source,
+            paths,
+            requests: TaskTracker::new(),
+            metrics: Default::default(),
+            indexes: Default::default(),
+        })
     }
 
     /// The one way in.
@@ -55,7 +61,8 @@ impl Engine {
                     let mut audit = engine.metrics.audit(&asker, &call.tool, Instant::now());
                     let reply = async { run::run(&engine.context(&asker, &link)?, call).await }.await;
                     // Whatever fails after the call has left says so itself.
-                    let reply = reply.map_err(|error| Error { delivery: error.delivery.or(Some(Delivery::NotSent)), ..error });
+                    let reply =
+                        reply.map_err(|error| Error { delivery: error.delivery.or(Some(Delivery::NotSent)), ..error });
                     audit.note(&reply);
                     reply
                 }
@@ -111,11 +118,18 @@ impl Context<'_> {
             Request::Search(search) => Report::Search(search::ranked(&self, search).await?),
             Request::Instructions => Report::Servers(discover::servers(&self, Need::Everything).await?),
             Request::Wait { server, timeout_ms } => Report::Wait(wait::wait(&self, server, timeout_ms).await?),
-            Request::Names => Report::Names(Names { servers: self.reach.names().await?, read_only: self.reach.rules().is_read_only() }),
+            Request::Names => Report::Names(Names {
+                servers: self.reach.names().await?,
+                read_only: self.reach.rules().is_read_only(),
+            }),
             Request::Tools { server, effort } => Report::Tools(discover::tools(&self, server, effort).await?),
             Request::Status { server } => {
                 let (view, known) = (self.local()?, discover::catalog_of(&self, server.as_deref(), Need::Known).await?);
-                let names = known.servers.iter().map(|known| known.name()).filter(|name| server.as_ref().is_none_or(|server| server == name));
+                let names = known
+                    .servers
+                    .iter()
+                    .map(|known| known.name())
+                    .filter(|name| server.as_ref().is_none_or(|server| server == name));
                 Report::Instances(view.status(&names.collect::<Vec<_>>()))
             }
             Request::Logs { server, after } => {
@@ -132,7 +146,9 @@ impl Context<'_> {
     fn local(&self) -> Result<&crate::source::local::View> {
         match &self.reach {
             Reach::Local(view) => Ok(view),
-            Reach::Remote(_) => Err(Code::CapabilityOperationUnsupported.because("This remote does not show its processes.").next(crate::model::Next::ListServers)),
+            Reach::Remote(_) => Err(Code::CapabilityOperationUnsupported
+                .because("This remote does not show its processes.")
+                .next(crate::model::Next::ListServers)),
         }
     }
 }

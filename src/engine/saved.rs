@@ -28,7 +28,9 @@ pub fn may_exceed(outcome: &Outcome, bound: Bound) -> bool {
 pub async fn keep_if_over(context: &Context<'_>, issuer: &Issuer, bound: Bound, ran: &mut Ran) {
     match keep(context, issuer, ran, Some(bound)).await {
         Ok(saved) => ran.saved = saved,
-        Err(error) => ran.notices.push(format!("The result is long and could not be saved, so here is all of it. {error}")),
+        Err(error) => {
+            ran.notices.push(format!("The result is long and could not be saved, so here is all of it. {error}"))
+        }
     }
 }
 
@@ -49,7 +51,12 @@ async fn keep(context: &Context<'_>, issuer: &Issuer, ran: &Ran, bound: Option<B
         }
         let (bytes, lines) = (text.len(), text.lines().count());
         let data = outcome.structured().cloned().or_else(|| Json::parse(text).ok());
-        let saved = Saved { handle: store::new_handle(), bytes, lines, shape: data.map_or_else(|| "text".into(), |data| outline::of(&data)) };
+        let saved = Saved {
+            handle: store::new_handle(),
+            bytes,
+            lines,
+            shape: data.map_or_else(|| "text".into(), |data| outline::of(&data)),
+        };
         store.save(&issuer, &saved, &outcome).map(|()| Some(saved))
     })
     .await
@@ -68,7 +75,10 @@ pub async fn apply_filter(context: &Context<'_>, issuer: &Issuer, filter: &str, 
     };
     match keep(context, issuer, ran, None).await {
         Ok(Some(saved)) => {
-            let message = format!("{failure} The tool ran, and its result is saved as {} with the shape {}.", saved.handle, saved.shape);
+            let message = format!(
+                "{failure} The tool ran, and its result is saved as {} with the shape {}.",
+                saved.handle, saved.shape
+            );
             return Err(Code::SelectFailed.because(message).next(Next::Inspect(saved.handle)));
         }
         _ => ran.notices.push(format!("{failure} The result could not be saved either, so here is all of it.")),
@@ -82,7 +92,8 @@ async fn filtered(filter: &str, outcome: Outcome) -> Result<Vec<Json>> {
 
 pub async fn is_visible(context: &Context<'_>, issuer: &Issuer) -> Result<bool> {
     let Issuer { tool, safety } = issuer;
-    let is_shown = context.reach.entry(&tool.server).is_some_and(|entry| context.reach.rules().shows_tool(tool, *safety, entry));
+    let is_shown =
+        context.reach.entry(&tool.server).is_some_and(|entry| context.reach.rules().shows_tool(tool, *safety, entry));
     match &context.reach {
         // Only the remote knows what its selectors and our token leave visible.
         Reach::Remote(_) if is_shown => match context.reach.catalog(Need::Tool(tool), context.link).await {
@@ -98,7 +109,9 @@ async fn load(context: &Context<'_>, handle: &str) -> Result<(Saved, Outcome)> {
     let (store, name) = (Store::of(context), handle.to_owned());
     match model::in_background(move || store.load(&name)).await {
         Some((issuer, saved, outcome)) if is_visible(context, &issuer).await? => Ok((saved, outcome)),
-        _ => Err(Code::ResultNotFound.because(format!("You have no saved result {handle}. It may have expired.")).advice("Run the tool again, if that is safe to repeat.")),
+        _ => Err(Code::ResultNotFound
+            .because(format!("You have no saved result {handle}. It may have expired."))
+            .advice("Run the tool again, if that is safe to repeat.")),
     }
 }
 
@@ -147,7 +160,13 @@ fn matching_lines(text: &str, wanted: &str) -> (Option<usize>, String) {
                 let start = line.floor_char_boundary(at.saturating_sub(SURROUNDINGS).max(shown_until));
                 shown_until = line.floor_char_boundary(at + wanted.len() + SURROUNDINGS);
                 let dots = |is_cut| if is_cut { "…" } else { "" };
-                let _ = writeln!(found, "{number}: {}{}{}", dots(start > 0), &line[start..shown_until], dots(shown_until < line.len()));
+                let _ = writeln!(
+                    found,
+                    "{number}: {}{}{}",
+                    dots(start > 0),
+                    &line[start..shown_until],
+                    dots(shown_until < line.len())
+                );
                 count += 1;
             }
         }
@@ -161,7 +180,12 @@ pub fn may_refer(args: &Json) -> bool {
 
 /// Replaces each `{"$saved": "@handle", "select"?: filter}`. What is filled in is never searched for more.
 /// `budget` is the bytes that may still be added.
-pub fn fill_in<'a>(context: &'a Context<'_>, value: Json, shape: Shape<'a>, budget: &'a mut usize) -> BoxFuture<'a, Result<Json>> {
+pub fn fill_in<'a>(
+    context: &'a Context<'_>,
+    value: Json,
+    shape: Shape<'a>,
+    budget: &'a mut usize,
+) -> BoxFuture<'a, Result<Json>> {
     async move {
         if !may_refer(&value) {
             return Ok(value);
@@ -176,10 +200,13 @@ pub fn fill_in<'a>(context: &'a Context<'_>, value: Json, shape: Shape<'a>, budg
         if let Some(handle) = object.text(REFERENCE_KEY).filter(|handle| handle.starts_with('@')) {
             let filter = object.text("select");
             if object.iter().len() != 1 + usize::from(filter.is_some()) {
-                return Err(Error::usage("A reference to a saved result has only the keys `$saved` and `select`.").advice("Remove the others."));
+                return Err(Error::usage("A reference to a saved result has only the keys `$saved` and `select`.")
+                    .advice("Remove the others."));
             }
             let filled = referred(context, &text::clip(&handle, 20), filter.as_deref(), &shape).await?;
-            *budget = budget.checked_sub(filled.size()).ok_or_else(|| Error::too_large("The size of the arguments", context.reach.settings().message_limit(), "bytes"))?;
+            *budget = budget.checked_sub(filled.size()).ok_or_else(|| {
+                Error::too_large("The size of the arguments", context.reach.settings().message_limit(), "bytes")
+            })?;
             return Ok(filled);
         }
         for (key, inner) in object.iter_mut() {

@@ -36,7 +36,8 @@ impl Indexes {
             Some(at) => recent[..=at].rotate_right(1),
             None => {
                 let (inventory, catalog) = (catalog.inventory, catalog.clone());
-                let servers = catalog.servers.iter().fold(0, |so_far, server| model::id::fingerprint((so_far, server.name())));
+                let servers =
+                    catalog.servers.iter().fold(0, |so_far, server| model::id::fingerprint((so_far, server.name())));
                 // Of the indexes over the same servers, all but the last are most likely outdated.
                 let mut alike = 0..1;
                 recent.retain(|indexed| indexed.servers != servers || alike.next().is_some());
@@ -49,9 +50,16 @@ impl Indexes {
     }
 
     /// Each document's closeness to the query, once a model is there and has embedded them all.
-    async fn similarity(&self, context: &Context<'_>, indexed: &Indexed, index: &Arc<Index>, query: &str) -> Option<Vec<f32>> {
+    async fn similarity(
+        &self,
+        context: &Context<'_>,
+        indexed: &Indexed,
+        index: &Arc<Index>,
+        query: &str,
+    ) -> Option<Vec<f32>> {
         let (paths, settings) = (&context.engine.paths, context.reach.settings());
-        let folder = settings.embedding_model.clone().or_else(|| Some(paths.pulled_model()).filter(|folder| folder.exists()))?;
+        let folder =
+            settings.embedding_model.clone().or_else(|| Some(paths.pulled_model()).filter(|folder| folder.exists()))?;
         let meanings = {
             let mut embedder = lock(&self.embedder);
             embedder.take_if(|embedder| embedder.folder != folder);

@@ -38,11 +38,20 @@ async fn run(filter: &str, input: Option<Json>) -> Result<Vec<Json>> {
     if filter.chars().nth(limits::FILTER_CHARS).is_some() {
         return Err(Error::too_large("The filter", limits::FILTER_CHARS, "characters"));
     }
-    let failed = |reason: &str| Code::SelectFailed.because(format!("The filter {}.", text::clip(reason.trim(), 300))).advice("Correct the jq filter.");
+    let failed = |reason: &str| {
+        Code::SelectFailed
+            .because(format!("The filter {}.", text::clip(reason.trim(), 300)))
+            .advice("Correct the jq filter.")
+    };
     let _turn = RUNNING.acquire().await;
     let exchange = async {
         let mut command = tokio::process::Command::from(platform::own_command()?);
-        command.args(["internal", "select"]).env_clear().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args(["internal", "select"])
+            .env_clear()
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         let mut child = command.kill_on_drop(true).spawn()?;
         let mut stdin = child.stdin.take().expect("stdin is piped");
         // It stops reading as soon as the filter proves wrong, and then says why.
@@ -51,8 +60,17 @@ async fn run(filter: &str, input: Option<Json>) -> Result<Vec<Json>> {
         drop(stdin);
         child.wait_with_output().await
     };
-    let overrun = || failed(&format!("was stopped at its limit of {} s or {} MiB", limits::SELECT_TIME.as_secs(), limits::SELECT_MEMORY >> 20));
-    let output = tokio::time::timeout(limits::SELECT_TIME, exchange).await.map_err(|_| overrun())?.map_err(|error| failed(&format!("could not be started: {error}")))?;
+    let overrun = || {
+        failed(&format!(
+            "was stopped at its limit of {} s or {} MiB",
+            limits::SELECT_TIME.as_secs(),
+            limits::SELECT_MEMORY >> 20
+        ))
+    };
+    let output = tokio::time::timeout(limits::SELECT_TIME, exchange)
+        .await
+        .map_err(|_| overrun())?
+        .map_err(|error| failed(&format!("could not be started: {error}")))?;
     match output.status.code() {
         Some(0) => {}
         Some(1) => return Err(failed(&String::from_utf8_lossy(&output.stderr))),
@@ -76,9 +94,15 @@ pub fn serve() -> Result<(), String> {
 
     let arena = Arena::default();
     let definitions = jaq_core::defs().chain(jaq_std::defs()).chain(jaq_json::defs());
-    let modules = Loader::new(definitions).load(&arena, File { code: code.as_str(), path: () }).map_err(|errors| syntax_error(&errors[0].1))?;
+    let modules = Loader::new(definitions)
+        .load(&arena, File { code: code.as_str(), path: () })
+        .map_err(|errors| syntax_error(&errors[0].1))?;
+    load::import(&modules, |_| Err(String::new())).map_err(|errors| syntax_error(&errors[0].1))?;
     let functions = jaq_core::funs().chain(jaq_std::funs()).chain(jaq_json::funs()).filter(|(name, ..)| *name != "env");
-    let filter = Compiler::default().with_funs(functions).compile(modules).map_err(|errors| format!("uses `{}`, which is not defined", errors[0].1[0].0))?;
+    let filter = Compiler::default()
+        .with_funs(functions)
+        .compile(modules)
+        .map_err(|errors| format!("uses `{}`, which is not defined", errors[0].1[0].0))?;
 
     stdin.read_to_end(&mut input).map_err(|error| error.to_string())?;
     if input.is_empty() {
@@ -89,7 +113,12 @@ pub fn serve() -> Result<(), String> {
     for output in filter.id.run((Ctx::<data::JustLut<Val>>::new(&filter.lut, Vars::new([])), value)) {
         let line = match output {
             Ok(value) => value.to_string(),
-            Err(exception) => return Err(exception.get_err().map_or_else(|_| "halted".into(), |error| format!("failed: {}", text::clip(&error.to_string(), 200)))),
+            Err(exception) => {
+                return Err(exception.get_err().map_or_else(
+                    |_| "halted".into(),
+                    |error| format!("failed: {}", text::clip(&error.to_string(), 200)),
+                ));
+            }
         };
         // Each output also costs its holder a few words.
         written += line.len() + size_of::<Json>();

@@ -67,7 +67,8 @@ impl Meanings {
         let (Progress::Ready(network, vectors), query) = (progress, query.to_owned()) else { return None };
         model::in_background(move || {
             let query = quantized(network.embed(&query).ok()?.into_iter());
-            let dot = |vector: &[i8]| vector.iter().zip(&query).map(|(a, b)| i32::from(*a) * i32::from(*b)).sum::<i32>();
+            let dot =
+                |vector: &[i8]| vector.iter().zip(&query).map(|(a, b)| i32::from(*a) * i32::from(*b)).sum::<i32>();
             Some(vectors.chunks_exact(query.len()).map(|vector| dot(vector) as f32 / (SCALE * SCALE)).collect())
         })
         .await
@@ -95,9 +96,15 @@ impl Worker {
         }
         let stored = std::fs::read(&path).unwrap_or_default();
         let records = stored.chunks_exact(record).filter_map(<[u8]>::split_first_chunk);
-        let vectors = records.map(|(hash, vector)| (u64::from_le_bytes(*hash), vector.iter().map(|byte| byte.cast_signed()).collect())).collect();
+        let vectors = records
+            .map(|(hash, vector)| (u64::from_le_bytes(*hash), vector.iter().map(|byte| byte.cast_signed()).collect()))
+            .collect();
         let _ = path.parent().map(files::create_private_dir);
-        Self { network: network.into(), vectors, cache: std::fs::File::options().create(true).append(true).open(path).ok() }
+        Self {
+            network: network.into(),
+            vectors,
+            cache: std::fs::File::options().create(true).append(true).open(path).ok(),
+        }
     }
 
     fn work(mut self, queue: &mpsc::Receiver<(Arc<Index>, watch::Sender<Progress>)>) {
@@ -106,12 +113,18 @@ impl Worker {
         for (index, progress) in queue {
             let wanted = index.documents.iter().take_while(|_| !progress.is_closed());
             let vectors: Option<Vec<_>> = wanted.map(|document| self.vector(document, &progress, &unhurried)).collect();
-            let _ = vectors.map(|vectors| progress.send(Progress::Ready(self.network.clone(), vectors.concat().into())));
+            let _ =
+                vectors.map(|vectors| progress.send(Progress::Ready(self.network.clone(), vectors.concat().into())));
         }
     }
 
     /// A similarity is linear in the tool's vector, so its two texts can be blended in advance.
-    fn vector(&mut self, document: &Document, progress: &watch::Sender<Progress>, threads: &network::Threads) -> Option<Vec<i8>> {
+    fn vector(
+        &mut self,
+        document: &Document,
+        progress: &watch::Sender<Progress>,
+        threads: &network::Threads,
+    ) -> Option<Vec<i8>> {
         let name = crate::catalog::ranking::spaced(&format!("{} {}", document.server, document.tool.name));
         let whole = format!("{name}: {}", text::clip(document.tool.description.as_deref().unwrap_or_default(), 1000));
         let hash = id::fingerprint(&whole);
@@ -119,9 +132,20 @@ impl Worker {
             return Some(vector.clone());
         }
         progress.send_replace(Progress::Embedding);
-        let embed = |text| self.network.embed_on(text, threads).inspect_err(|error| tracing::warn!(%error, "searching without the model")).ok();
-        let vector = quantized(embed(&whole)?.into_iter().zip(embed(&name)?).map(|(whole, name)| (1.0 - NAME_SHARE) * whole + NAME_SHARE * name));
-        let record: Vec<u8> = hash.to_le_bytes().into_iter().chain(vector.iter().map(|component| component.cast_unsigned())).collect();
+        let embed = |text| {
+            self.network
+                .embed_on(text, threads)
+                .inspect_err(|error| tracing::warn!(%error, "searching without the model"))
+                .ok()
+        };
+        let vector = quantized(
+            embed(&whole)?
+                .into_iter()
+                .zip(embed(&name)?)
+                .map(|(whole, name)| (1.0 - NAME_SHARE) * whole + NAME_SHARE * name),
+        );
+        let record: Vec<u8> =
+            hash.to_le_bytes().into_iter().chain(vector.iter().map(|component| component.cast_unsigned())).collect();
         let _ = self.cache.as_mut().map(|cache| cache.write_all(&record));
         self.vectors.insert(hash, vector.clone());
         Some(vector)

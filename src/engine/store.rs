@@ -22,7 +22,8 @@ pub struct Issuer {
 }
 
 pub fn is_handle(text: &str) -> bool {
-    text.strip_prefix('@').is_some_and(|name| name.len() == HANDLE_LENGTH && name.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+    text.strip_prefix('@')
+        .is_some_and(|name| name.len() == HANDLE_LENGTH && name.bytes().all(|byte| byte.is_ascii_alphanumeric()))
 }
 
 pub fn new_handle() -> String {
@@ -41,7 +42,10 @@ impl Store {
         let (paths, shared) = (&context.engine.paths, context.reach.settings().results_dir.clone());
         // The default folder serves every config, whose servers may share names.
         let config = if shared.is_some() { String::new() } else { paths.runtime_key() };
-        Self { folder: shared.unwrap_or_else(|| paths.cache.join("results")), owner: format!("{config}\0{}", context.asker.owner) }
+        Self {
+            folder: shared.unwrap_or_else(|| paths.cache.join("results")),
+            owner: format!("{config}\0{}", context.asker.owner),
+        }
     }
 
     /// The owner is part of a file's name, so nobody else's handle even leads to it.
@@ -55,7 +59,12 @@ impl Store {
         self.prune(outcome.0.size() as u64);
         let write = || {
             let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
-            Frame::default().json(&Json::of(&(issuer, saved))).text("\n").object(&outcome.0).into_parts().try_for_each(|part| file.write_all(&part))?;
+            Frame::default()
+                .json(&Json::of(&(issuer, saved)))
+                .text("\n")
+                .object(&outcome.0)
+                .into_parts()
+                .try_for_each(|part| file.write_all(&part))?;
             file.persist_noclobber(self.path(&saved.handle)).map(drop).map_err(|failure| failure.error)
         };
         write().map_err(|error| Error::file("write to", &self.folder, error))
@@ -84,11 +93,19 @@ impl Store {
 
     fn read(&self, name: &str) -> Option<String> {
         let path = self.path(name);
-        fs::metadata(&path).ok().filter(|file| files::age(file) < limits::SAVED_AGE).and_then(|_| fs::read_to_string(path).ok())
+        fs::metadata(&path)
+            .ok()
+            .filter(|file| files::age(file) < limits::SAVED_AGE)
+            .and_then(|_| fs::read_to_string(path).ok())
     }
 
     /// Only our own files are touched, since the folder may be the user's.
     fn prune(&self, needed: u64) {
-        files::prune(&self.folder, |path| path.extension().is_some_and(|ending| ending == "saved"), limits::SAVED_AGE, limits::SAVED_BYTES.saturating_sub(needed));
+        files::prune(
+            &self.folder,
+            |path| path.extension().is_some_and(|ending| ending == "saved"),
+            limits::SAVED_AGE,
+            limits::SAVED_BYTES.saturating_sub(needed),
+        );
     }
 }

@@ -47,7 +47,12 @@ pub struct Pass {
 
 impl Guard {
     pub fn new(paths: &Paths, address: SocketAddr) -> Self {
-        Self { paths: paths.clone(), address, tokens: Mutex::default(), slots: Semaphore::new(limits::HTTP_REQUESTS).into() }
+        Self {
+            paths: paths.clone(),
+            address,
+            tokens: Mutex::default(),
+            slots: Semaphore::new(limits::HTTP_REQUESTS).into(),
+        }
     }
 
     fn token(&self, secret: &str) -> Option<Arc<Token>> {
@@ -55,7 +60,9 @@ impl Guard {
         known.take_if(|(stamps, _)| !stamps.are_current());
         let (_, by_digest) = known.get_or_insert_with(|| {
             let stamps = Stamps::of([Tokens::path(&self.paths)]);
-            let stored = Tokens::read(&self.paths).inspect_err(|error| tracing::error!(%error, "no token is accepted")).unwrap_or_default();
+            let stored = Tokens::read(&self.paths)
+                .inspect_err(|error| tracing::error!(%error, "no token is accepted"))
+                .unwrap_or_default();
             (stamps, stored.tokens.into_iter().map(|token| (token.sha256.clone(), token.into())).collect())
         });
         by_digest.get(&tokens::digest(secret)).cloned()
@@ -65,23 +72,41 @@ impl Guard {
 pub async fn admit(State(service): State<Arc<Service>>, mut request: Request, next: Next) -> Response {
     let refuse = |status, error: Error| failure(status, &error.delivered(Delivery::NotSent));
     if let Err(reason) = check_addressing(&service, request.headers()) {
-        return refuse(StatusCode::FORBIDDEN, Code::AuthForbidden.because(reason).advice("If the name is yours, give it to `toolspan serve --allowed-host`."));
+        return refuse(
+            StatusCode::FORBIDDEN,
+            Code::AuthForbidden
+                .because(reason)
+                .advice("If the name is yours, give it to `toolspan serve --allowed-host`."),
+        );
     }
     if [IDENTITY_ROUTE, "/health", "/health/live", "/health/ready"].contains(&request.uri().path()) {
         return next.run(request).await;
     }
-    let bearer = text(request.headers(), header::AUTHORIZATION.as_str()).and_then(|value| value.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    let bearer = text(request.headers(), header::AUTHORIZATION.as_str())
+        .and_then(|value| value.split_once(' '))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     let token = bearer.and_then(|(_, secret)| service.guard.token(secret.trim()));
     if token.is_none() && service.settings.access == Access::ByToken {
-        let mut response = refuse(StatusCode::UNAUTHORIZED, Code::AuthRequired.because("The bearer token is missing or not valid.").command("token create NAME"));
-        response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer error=\"invalid_token\""));
+        let mut response = refuse(
+            StatusCode::UNAUTHORIZED,
+            Code::AuthRequired.because("The bearer token is missing or not valid.").command("token create NAME"),
+        );
+        response
+            .headers_mut()
+            .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer error=\"invalid_token\""));
         return response;
     }
-    if text(request.headers(), header::CONTENT_LENGTH.as_str()).and_then(|length| length.parse().ok()).is_some_and(|length: usize| length > limits::MESSAGE_BYTES) {
+    if text(request.headers(), header::CONTENT_LENGTH.as_str())
+        .and_then(|length| length.parse().ok())
+        .is_some_and(|length: usize| length > limits::MESSAGE_BYTES)
+    {
         return too_large().into_response();
     }
     let Ok(slot) = service.guard.slots.clone().try_acquire_owned() else {
-        return refuse(StatusCode::TOO_MANY_REQUESTS, Error::too_large("The load", limits::HTTP_REQUESTS, "requests in flight"));
+        return refuse(
+            StatusCode::TOO_MANY_REQUESTS,
+            Error::too_large("The load", limits::HTTP_REQUESTS, "requests in flight"),
+        );
     };
     let mut asker = Asker::clone(&service.own);
     asker.scope = match scope_in(request.uri().query().unwrap_or_default()) {
@@ -105,13 +130,27 @@ pub fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 
 /// Stops a web page from reaching us, directly or by rebinding its own name to our address.
 fn check_addressing(service: &Service, headers: &HeaderMap) -> Result<(), &'static str> {
-    let is_named = |url: &Url| url.host_str().is_some_and(|host| service.settings.allowed_hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(host)));
+    let is_named = |url: &Url| {
+        url.host_str()
+            .is_some_and(|host| service.settings.allowed_hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(host)))
+    };
     let is_own_host = |host: &str| {
         // A bare address cannot be rebound.
-        let is_own = |url: Url| web::is_loopback(&url) || is_named(&url) || (url.domain().is_none() && !service.guard.address.ip().is_loopback());
-        host.parse().is_ok_and(|address: SocketAddr| address.ip().is_loopback()) || (!host.contains(['@', '/']) && Url::parse(&format!("http://{host}")).is_ok_and(is_own))
+        let is_own = |url: Url| {
+            web::is_loopback(&url)
+                || is_named(&url)
+                || (url.domain().is_none() && !service.guard.address.ip().is_loopback())
+        };
+        host.parse().is_ok_and(|address: SocketAddr| address.ip().is_loopback())
+            || (!host.contains(['@', '/']) && Url::parse(&format!("http://{host}")).is_ok_and(is_own))
     };
-    let is_own_origin = |origin: &HeaderValue| origin.to_str().ok().and_then(|origin| Url::parse(origin).ok()).is_some_and(|url| web::is_loopback(&url) || is_named(&url));
+    let is_own_origin = |origin: &HeaderValue| {
+        origin
+            .to_str()
+            .ok()
+            .and_then(|origin| Url::parse(origin).ok())
+            .is_some_and(|url| web::is_loopback(&url) || is_named(&url))
+    };
     if !text(headers, header::HOST.as_str()).is_some_and(is_own_host) {
         return Err("The Host header does not name this server.");
     }
@@ -132,7 +171,9 @@ fn scope_in(query: &str) -> Result<Scope> {
                     "allow" => scope.policy.allow.get_or_insert_default().push(value),
                     "deny" => scope.policy.deny.push(value),
                     "confirm" => scope.policy.confirm.push(value),
-                    "read-only" | "readOnly" | "read_only" | "readonly" => scope.policy.read_only |= !matches!(value.as_str(), "false" | "0"),
+                    "read-only" | "readOnly" | "read_only" | "readonly" => {
+                        scope.policy.read_only |= !matches!(value.as_str(), "false" | "0")
+                    }
                     _ => {}
                 }
                 continue;

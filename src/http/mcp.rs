@@ -30,7 +30,12 @@ use crate::transport::lines::Line;
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 const SESSION_LENGTH: usize = 26;
 
-pub async fn post(State(service): State<Arc<Service>>, Extension(pass): Extension<Pass>, head: HeaderMap, Payload(body): Payload) -> Response {
+pub async fn post(
+    State(service): State<Arc<Service>>,
+    Extension(pass): Extension<Pass>,
+    head: HeaderMap,
+    Payload(body): Payload,
+) -> Response {
     let refuse = |status, id: Option<&Json>, error: ErrorData| json_response(status, Frame::error(id, &error));
     let session = text(&head, headers::SESSION).filter(|_| service.settings.sessions == Sessions::Issued);
     let abilities = session.map_or(Some(Abilities::default()), abilities_in);
@@ -43,7 +48,10 @@ pub async fn post(State(service): State<Arc<Service>>, Extension(pass): Extensio
     };
     let face = service.runtime.face.clone();
     if let Some(batch) = mcp::batch_in(&body) {
-        return face.answer_batch(&client, batch).await.map_or_else(|| StatusCode::ACCEPTED.into_response(), |frame| json_response(StatusCode::OK, frame));
+        return face
+            .answer_batch(&client, batch)
+            .await
+            .map_or_else(|| StatusCode::ACCEPTED.into_response(), |frame| json_response(StatusCode::OK, frame));
     }
     let (id, method, params) = match Line::Whole(body).message().await {
         Ok(Message::Request { id, method, params }) => (id, method, params),
@@ -54,11 +62,14 @@ pub async fn post(State(service): State<Arc<Service>>, Extension(pass): Extensio
         Err(malformed) => return refuse(StatusCode::BAD_REQUEST, malformed.id.as_ref(), mcp::refusal(&malformed)),
     };
     let is_modern = match check_headers(&head, &method, &params) {
-        _ if abilities.is_none() && method != "initialize" => return refuse(StatusCode::NOT_FOUND, Some(&id), ErrorData::invalid_request("Session not found.", None)),
+        _ if abilities.is_none() && method != "initialize" => {
+            return refuse(StatusCode::NOT_FOUND, Some(&id), ErrorData::invalid_request("Session not found.", None));
+        }
         Ok(is_modern) => is_modern,
         Err(error) => return refuse(StatusCode::BAD_REQUEST, Some(&id), error),
     };
-    let new_session = (method == "initialize" && service.settings.sessions == Sessions::Issued).then(|| session_for(Abilities::of(params.object("capabilities"))));
+    let new_session = (method == "initialize" && service.settings.sessions == Sessions::Issued)
+        .then(|| session_for(Abilities::of(params.object("capabilities"))));
 
     let (outbox, interim) = mpsc::unbounded_channel();
     let (own_id, is_subscription) = (id.clone(), method == "subscriptions/listen");
@@ -72,7 +83,9 @@ pub async fn post(State(service): State<Arc<Service>>, Extension(pass): Extensio
         }
     };
     let mut response = Exchange { id, answer: Some(answer.boxed()), last: None, interim }.respond(is_modern).await;
-    response.headers_mut().extend(new_session.map(|session| (header::HeaderName::from_static(headers::SESSION), session)));
+    response
+        .headers_mut()
+        .extend(new_session.map(|session| (header::HeaderName::from_static(headers::SESSION), session)));
     response
 }
 
@@ -93,17 +106,32 @@ fn check_headers(head: &HeaderMap, method: &str, params: &Object) -> Result<bool
     let (stated, in_body) = (text(head, headers::VERSION), meta.text(mcp::VERSION_KEY));
     let Some(version) = in_body.as_deref().or(stated).filter(|_| method != "initialize") else { return Ok(false) };
     let Some(known) = ProtocolVersion::KNOWN_VERSIONS.iter().find(|known| known.as_str() == version) else {
-        return Err(ErrorData::unsupported_protocol_version(Json::from(version).decode().unwrap_or_default(), ProtocolVersion::KNOWN_VERSIONS));
+        return Err(ErrorData::unsupported_protocol_version(
+            Json::from(version).decode().unwrap_or_default(),
+            ProtocolVersion::KNOWN_VERSIONS,
+        ));
     };
     if known.has_initialize() {
         return Ok(false);
     }
     if in_body.is_none() || meta.object(mcp::CAPABILITIES_KEY).is_none() {
-        return Err(ErrorData::invalid_params("The request's _meta lacks the protocol version or the client's capabilities.", None));
+        return Err(ErrorData::invalid_params(
+            "The request's _meta lacks the protocol version or the client's capabilities.",
+            None,
+        ));
     }
-    let expected = [(headers::VERSION, Some(version.into())), (headers::METHOD, Some(method.into())), (headers::NAME, headers::name_of(method, params))];
-    match expected.iter().find(|(name, value)| value.is_some() && text(head, name).and_then(headers::decode) != *value) {
-        Some((name, _)) => Err(ErrorData::new(ErrorCode::HEADER_MISMATCH, format!("The {name} header is missing or does not match the body."), None)),
+    let expected = [
+        (headers::VERSION, Some(version.into())),
+        (headers::METHOD, Some(method.into())),
+        (headers::NAME, headers::name_of(method, params)),
+    ];
+    match expected.iter().find(|(name, value)| value.is_some() && text(head, name).and_then(headers::decode) != *value)
+    {
+        Some((name, _)) => Err(ErrorData::new(
+            ErrorCode::HEADER_MISMATCH,
+            format!("The {name} header is missing or does not match the body."),
+            None,
+        )),
         None => Ok(true),
     }
 }
@@ -127,14 +155,20 @@ impl Exchange {
     async fn respond(mut self, is_modern: bool) -> Response {
         let first = match self.next().await {
             Some(Output::Last(answer)) => {
-                let is_unknown = is_modern && answer.as_ref().is_err_and(|error| error.code == ErrorCode::METHOD_NOT_FOUND);
-                return json_response(if is_unknown { StatusCode::NOT_FOUND } else { StatusCode::OK }, mcp::frame(&self.id, &answer));
+                let is_unknown =
+                    is_modern && answer.as_ref().is_err_and(|error| error.code == ErrorCode::METHOD_NOT_FOUND);
+                return json_response(
+                    if is_unknown { StatusCode::NOT_FOUND } else { StatusCode::OK },
+                    mcp::frame(&self.id, &answer),
+                );
             }
             first => first,
         };
         let id = self.id.clone();
         let rest = stream::unfold(self, async |mut exchange| Some((exchange.next().await?, exchange)));
-        let event = |frame: Frame| ["event: message\ndata: ".into()].into_iter().chain(frame.text("\n\n").into_parts()).collect();
+        let event = |frame: Frame| {
+            ["event: message\ndata: ".into()].into_iter().chain(frame.text("\n\n").into_parts()).collect()
+        };
         let events = stream::iter(first).chain(rest).flat_map(move |output| {
             stream::iter(match output {
                 Output::Interim(frame) => event(frame),

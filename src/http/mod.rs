@@ -60,10 +60,22 @@ struct Service {
 /// Starts serving, until the runtime leaves.
 pub fn spawn(runtime: &Arc<Runtime>, listener: TcpListener, address: SocketAddr, settings: Settings) -> Result<()> {
     let engine = &runtime.face.engine;
-    let own = Arc::new(Asker { caller: settings.caller.clone().into(), scope: Scope::default(), bounds: vec![settings.scope.clone()], owner: "anonymous".into() });
+    let own = Arc::new(Asker {
+        caller: settings.caller.clone().into(),
+        scope: Scope::default(),
+        bounds: vec![settings.scope.clone()],
+        owner: "anonymous".into(),
+    });
     engine.start_static_servers(&own)?;
     let guard = Guard::new(&engine.paths, address);
-    let service = Arc::new(Service { runtime: runtime.clone(), guard, own, settings, scope_id: operations::scope_id(&engine.paths)?, started: Instant::now() });
+    let service = Arc::new(Service {
+        runtime: runtime.clone(),
+        guard,
+        own,
+        settings,
+        scope_id: operations::scope_id(&engine.paths)?,
+        started: Instant::now(),
+    });
     let router = Router::new()
         .route("/mcp", post(mcp::post))
         .route("/api/v1/tool-invocations", post(rest::invoke))
@@ -79,11 +91,16 @@ pub fn spawn(runtime: &Arc<Runtime>, listener: TcpListener, address: SocketAddr,
         .route("/health/live", get(operations::live))
         .route("/health/ready", get(operations::ready))
         .route("/metrics", get(operations::metrics))
-        .layer(tower::ServiceBuilder::new().layer(CatchPanicLayer::new()).layer(axum::middleware::from_fn_with_state(service.clone(), guard::admit)))
+        .layer(
+            tower::ServiceBuilder::new()
+                .layer(CatchPanicLayer::new())
+                .layer(axum::middleware::from_fn_with_state(service.clone(), guard::admit)),
+        )
         .with_state(service);
     // Without this, a pooled connection stalls 40 ms on each event stream.
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let serving = axum::serve(listener, router.into_make_service()).with_graceful_shutdown(runtime.leaving.clone().cancelled_owned());
+    let serving = axum::serve(listener, router.into_make_service())
+        .with_graceful_shutdown(runtime.leaving.clone().cancelled_owned());
     runtime.clients.spawn(serving.into_future());
     Ok(())
 }
@@ -97,7 +114,9 @@ impl Service {
 fn json_response(status: StatusCode, frame: Frame) -> Response {
     let body = match frame.into_parts().collect::<Vec<_>>() {
         mut parts if parts.len() == 1 => Body::from(parts.remove(0)),
-        parts => Body::from_stream(futures_util::stream::iter(parts.into_iter().map(Ok::<_, std::convert::Infallible>))),
+        parts => {
+            Body::from_stream(futures_util::stream::iter(parts.into_iter().map(Ok::<_, std::convert::Infallible>)))
+        }
     };
     (status, [(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"))], body).into_response()
 }
@@ -116,14 +135,22 @@ fn failure(status: StatusCode, error: &Error) -> Response {
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let status = match self.code {
-            Code::ValidationOptions | Code::ValidationFailed | Code::CursorInvalid | Code::SelectFailed => StatusCode::BAD_REQUEST,
+            Code::ValidationOptions | Code::ValidationFailed | Code::CursorInvalid | Code::SelectFailed => {
+                StatusCode::BAD_REQUEST
+            }
             Code::PolicyDenied | Code::AuthForbidden | Code::AdminSessionRequired => StatusCode::FORBIDDEN,
-            Code::ServerNotFound | Code::ToolNotFound | Code::ResultNotFound | Code::BackendInstanceNotFound => StatusCode::NOT_FOUND,
-            Code::ConfirmationRequired | Code::ConfirmationDeclined | Code::BackendInstanceAmbiguous => StatusCode::CONFLICT,
+            Code::ServerNotFound | Code::ToolNotFound | Code::ResultNotFound | Code::BackendInstanceNotFound => {
+                StatusCode::NOT_FOUND
+            }
+            Code::ConfirmationRequired | Code::ConfirmationDeclined | Code::BackendInstanceAmbiguous => {
+                StatusCode::CONFLICT
+            }
             Code::LimitExceeded => StatusCode::PAYLOAD_TOO_LARGE,
             // Here it is a backend that refused our credentials, not we the caller's.
             Code::BackendError | Code::TransportError | Code::AuthRequired => StatusCode::BAD_GATEWAY,
-            Code::ServerLoading | Code::ServerUnavailable | Code::ServerAwaitingOauth => StatusCode::SERVICE_UNAVAILABLE,
+            Code::ServerLoading | Code::ServerUnavailable | Code::ServerAwaitingOauth => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             Code::RequestTimeout | Code::ServerWaitTimeout => StatusCode::GATEWAY_TIMEOUT,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };

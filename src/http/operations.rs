@@ -26,7 +26,8 @@ pub fn scope_id(paths: &Paths) -> Result<String> {
     let created = if path.exists() { Ok(()) } else { create() };
     let Some(document) = Document::read(&path)? else {
         let cause = created.err().map(|error| error.to_string()).unwrap_or_default();
-        return Err(Error::file("create", &path, cause).advice("In a read-only folder, provide it yourself as {\"runtimeScopeId\": \"ANY-UNIQUE-ID\"}."));
+        return Err(Error::file("create", &path, cause)
+            .advice("In a read-only folder, provide it yourself as {\"runtimeScopeId\": \"ANY-UNIQUE-ID\"}."));
     };
     document.decode(&["runtimeScopeId"], &document.value["runtimeScopeId"])
 }
@@ -47,7 +48,8 @@ pub async fn health(State(service): State<Arc<Service>>) -> Response {
         Ok(Reply::Report(Report::Servers(list))) => Some(list.servers),
         _ => None,
     };
-    let states: Vec<_> = list.iter().flatten().map(|summary| &summary.state).filter(|state| state.status != Status::Disabled).collect();
+    let states: Vec<_> =
+        list.iter().flatten().map(|summary| &summary.state).filter(|state| state.status != Status::Disabled).collect();
     let (total, healthy) = (states.len(), states.iter().filter(|state| state.available).count());
     let (status, word) = match healthy {
         _ if list.is_none() || (healthy == 0 && total > 0) => (StatusCode::SERVICE_UNAVAILABLE, "unhealthy"),
@@ -72,10 +74,19 @@ pub async fn live() -> Response {
 /// One bad backend does not take a replica out of service. A broken config does.
 pub async fn ready(State(service): State<Arc<Service>>) -> Response {
     let is_loaded = service.ask(&service.own, Request::Names).await.is_ok();
-    let (status, word) = if is_loaded && !service.runtime.leaving.is_cancelled() { (StatusCode::OK, "ready") } else { (StatusCode::SERVICE_UNAVAILABLE, "not_ready") };
-    (status, ok(json!({ "status": word, "timestamp": id::timestamp(), "configuration": { "loaded": is_loaded } }))).into_response()
+    let (status, word) = if is_loaded && !service.runtime.leaving.is_cancelled() {
+        (StatusCode::OK, "ready")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "not_ready")
+    };
+    (status, ok(json!({ "status": word, "timestamp": id::timestamp(), "configuration": { "loaded": is_loaded } })))
+        .into_response()
 }
 
 pub async fn metrics(State(service): State<Arc<Service>>) -> Response {
-    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], service.runtime.face.engine.metrics_text()).into_response()
+    (
+        [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
+        service.runtime.face.engine.metrics_text(),
+    )
+        .into_response()
 }

@@ -66,16 +66,31 @@ impl Conversations {
 
     /// A newer client's second call.
     fn resume(&self, client: &Client, name: &str, params: &Object) -> Result<Running, ErrorData> {
-        let unknown = || ErrorData::invalid_params("That requestState is unknown, used or expired. Nothing was run again.", None);
+        let unknown =
+            || ErrorData::invalid_params("That requestState is unknown, used or expired. Nothing was run again.", None);
         let Open { answer, parked, .. } = self.take(client, name).ok_or_else(unknown)?;
-        let _ = params.object("inputResponses").and_then(|all| all.get(QUESTION_KEY).cloned()).map(|response| answer.send(response));
+        let _ = params
+            .object("inputResponses")
+            .and_then(|all| all.get(QUESTION_KEY).cloned())
+            .map(|response| answer.send(response));
         parked.ok_or_else(unknown)
     }
 }
 
 impl Face {
-    pub(super) async fn call(&self, client: &Client, era: Era, params: &Object, meta: &Object, outbox: &Outbox) -> Answer {
-        let reader = if meta.get(meta::REQUEST).or(meta.get(meta::OPTIONS)).is_some() { Reader::Toolspan } else { Reader::Model };
+    pub(super) async fn call(
+        &self,
+        client: &Client,
+        era: Era,
+        params: &Object,
+        meta: &Object,
+        outbox: &Outbox,
+    ) -> Answer {
+        let reader = if meta.get(meta::REQUEST).or(meta.get(meta::OPTIONS)).is_some() {
+            Reader::Toolspan
+        } else {
+            Reader::Model
+        };
         let mut running = match params.text("requestState").filter(|_| era == Era::Modern) {
             Some(name) => self.conversations.resume(client, &name, params)?,
             None => match request(client, params, meta)? {
@@ -88,14 +103,24 @@ impl Face {
                 Step::Done(reply) => return Ok(results::result(reply, reader).await),
                 Step::Event(Event::Progress(progress)) => {
                     if let (Some(token), Some(progress)) = (meta.get("progressToken"), progress.object()) {
-                        let _ = outbox.send(Frame::notification("notifications/progress", &progress.with("progressToken", token.clone())));
+                        let _ = outbox.send(Frame::notification(
+                            "notifications/progress",
+                            &progress.with("progressToken", token.clone()),
+                        ));
                     }
                 }
                 Step::Ask(Question::Elicit(question), answer) => {
-                    let abilities = if era == Era::Modern { Abilities::of(meta.object(CAPABILITIES_KEY)) } else { client.abilities };
+                    let abilities = if era == Era::Modern {
+                        Abilities::of(meta.object(CAPABILITIES_KEY))
+                    } else {
+                        client.abilities
+                    };
                     let question = question.object().unwrap_or_default();
-                    let can_ask = if question.text("mode").as_deref() == Some("url") { abilities.url } else { abilities.form };
-                    let Some(name) = can_ask.then(|| self.conversations.open(client, answer)).flatten() else { continue };
+                    let can_ask =
+                        if question.text("mode").as_deref() == Some("url") { abilities.url } else { abilities.form };
+                    let Some(name) = can_ask.then(|| self.conversations.open(client, answer)).flatten() else {
+                        continue;
+                    };
                     if era == Era::Modern {
                         self.conversations.park(&name, running);
                         return Ok(input_required(&name, question));
@@ -110,18 +135,28 @@ impl Face {
 
 fn input_required(name: &str, question: Object) -> Object {
     let request = Object::default().with("method", "elicitation/create").with("params", question);
-    Object::default().with("resultType", json!("input_required")).with("inputRequests", Object::default().with(QUESTION_KEY, request)).with("requestState", name)
+    Object::default()
+        .with("resultType", json!("input_required"))
+        .with("inputRequests", Object::default().with(QUESTION_KEY, request))
+        .with("requestState", name)
 }
 
 /// The outer error is the protocol's. The inner one goes to the model, which can act on it.
 fn request(client: &Client, params: &Object, meta: &Object) -> Result<Result<Request>, ErrorData> {
     if let Some(query) = meta.get(meta::REQUEST) {
         let query = query.decode::<Request>().filter(|query| query.privilege() == crate::model::Privilege::Look);
-        return Ok(query.ok_or_else(|| Error::usage("That request cannot be made over MCP.").advice("Make it where the runtime runs.")));
+        return Ok(query.ok_or_else(|| {
+            Error::usage("That request cannot be made over MCP.").advice("Make it where the runtime runs.")
+        }));
     }
     let name = params.text("name").unwrap_or_default();
     let request = meta_tools::request(&name, params.object("arguments").unwrap_or_default(), client.options);
-    let mut request = request.ok_or_else(|| ErrorData::invalid_params(format!("Unknown tool: {}. Other servers' tools are called through run.", text::clip(&name, 100)), None))?;
+    let mut request = request.ok_or_else(|| {
+        ErrorData::invalid_params(
+            format!("Unknown tool: {}. Other servers' tools are called through run.", text::clip(&name, 100)),
+            None,
+        )
+    })?;
     if let Ok(Request::Run(call)) = &mut request {
         call.trace = meta.text("traceparent").as_deref().and_then(crate::model::checked_trace).or(client.trace.clone());
         // `_meta` is the client program's, out of a model's reach.

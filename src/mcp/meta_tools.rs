@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 
 use super::Options;
-use crate::model::{Bound, Call, CallOptions, Error, Input, Inspect, Json, Names, Object, Request, Result, Search, ToolRef, text};
+use crate::model::{
+    Bound, Call, CallOptions, Delivery, Error, Input, Inspect, Json, Names, Object, Request, Result, Search, ToolRef,
+    text,
+};
 
 pub const INSTRUCTIONS: &str = "Find a tool with search, then call it with run.";
 
@@ -67,22 +70,34 @@ pub fn request(name: &str, arguments: Object, options: Options) -> Option<Result
     };
     // A key that is left over would be ignored, and the call would not be the one that was meant.
     let stray = fields.0.iter().find(|(_, value)| !is_unused(value)).map(|(key, _)| text::clip(&key, 60).into_owned());
-    Some(stray.map_or(request, |key| Err(Error::usage(format!("{name} has no parameter `{key}`.")).advice(format!("It takes {keys}.")))))
+    let request = stray.map_or(request, |key| {
+        Err(Error::usage(format!("{name} has no parameter `{key}`.")).advice(format!("It takes {keys}.")))
+    });
+    Some(request.map_err(|error| Error { delivery: (name == "run").then_some(Delivery::NotSent), ..error }))
 }
 
 fn inspect(fields: &mut Fields) -> Result<Request> {
-    let (target, cursor, r#match, select) = (fields.text("target"), fields.text("cursor"), fields.text("match"), fields.text("select"));
+    let (target, cursor, r#match, select) =
+        (fields.text("target"), fields.text("cursor"), fields.text("match"), fields.text("select"));
     Ok(Request::Inspect(Inspect { target, limit: fields.limit()?, cursor, r#match, select, ..Inspect::default() }))
 }
 
 fn search(fields: &mut Fields) -> Result<Request> {
-    let (query, server, mode, cursor) = (fields.text("query"), fields.text("server"), fields.text("mode"), fields.text("cursor"));
+    let (query, server, mode, cursor) =
+        (fields.text("query"), fields.text("server"), fields.text("mode"), fields.text("cursor"));
     let limit = fields.limit()?;
     match (query.filter(|query| !query.trim().is_empty()), mode.as_deref()) {
         // With nothing to look for, show what there is.
         (None, _) => Ok(Request::Inspect(Inspect { target: server, limit, cursor, ..Inspect::default() })),
         (Some(query), None | Some("ranked")) => Ok(Request::Search(Search { query, server, limit, cursor })),
-        (search, Some(mode @ ("literal" | "glob"))) => Ok(Request::Inspect(Inspect { target: server, search, glob: mode == "glob", limit, cursor, ..Inspect::default() })),
+        (search, Some(mode @ ("literal" | "glob"))) => Ok(Request::Inspect(Inspect {
+            target: server,
+            search,
+            glob: mode == "glob",
+            limit,
+            cursor,
+            ..Inspect::default()
+        })),
         _ => Err(Error::usage("That mode does not exist.").advice("Use ranked, literal or glob.")),
     }
 }
@@ -115,7 +130,12 @@ impl Fields {
     }
 
     fn limit(&mut self) -> Result<Option<usize>> {
-        let parse = |text: String| text.trim().trim_end_matches(".0").parse().map_err(|_| Error::usage("The limit must be a whole number.").advice("Correct it, or leave it out."));
+        let parse = |text: String| {
+            text.trim()
+                .trim_end_matches(".0")
+                .parse()
+                .map_err(|_| Error::usage("The limit must be a whole number.").advice("Correct it, or leave it out."))
+        };
         Ok(self.text("limit").map(parse).transpose()?.filter(|limit| *limit != 0))
     }
 }

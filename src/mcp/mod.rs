@@ -103,7 +103,14 @@ impl Face {
     }
 
     /// Answers a request, or gives nothing if it is cancelled. Progress and questions go to `outbox` meanwhile.
-    pub async fn answer(&self, client: &Client, id: &Json, method: &str, params: Object, outbox: &Outbox) -> Option<Answer> {
+    pub async fn answer(
+        &self,
+        client: &Client,
+        id: &Json,
+        method: &str,
+        params: Object,
+        outbox: &Outbox,
+    ) -> Option<Answer> {
         let (canceller, cancelled) = oneshot::channel();
         let key = client.session.clone().map(|session| (session, id.clone()));
         let _registered = key.map(|key| {
@@ -124,13 +131,16 @@ impl Face {
         let mut answers = Vec::new();
         for item in batch {
             match Message::parse(item.bytes()) {
-                Ok(Message::Request { id, method, params }) => answers.extend(self.answer(&client, &id, &method, params, &unheard).await.map(|answer| frame(&id, &answer))),
+                Ok(Message::Request { id, method, params }) => answers.extend(
+                    self.answer(&client, &id, &method, params, &unheard).await.map(|answer| frame(&id, &answer)),
+                ),
                 Ok(other) => self.accept(&client, other),
                 Err(malformed) => answers.push(Frame::error(malformed.id.as_ref(), &refusal(&malformed))),
             }
         }
         let answers: Vec<_> = answers.into_iter().map(Frame::into_bytes).collect();
-        (!answers.is_empty()).then(|| Frame::default().text("[").text(&String::from_utf8_lossy(&answers.join(&b","[..]))).text("]"))
+        (!answers.is_empty())
+            .then(|| Frame::default().text("[").text(&String::from_utf8_lossy(&answers.join(&b","[..]))).text("]"))
     }
 
     async fn dispatch(&self, client: &Client, id: &Json, method: &str, params: Object, outbox: &Outbox) -> Answer {
@@ -143,7 +153,9 @@ impl Face {
             "initialize" | "server/discover" => self.introduction(method, &params),
             "subscriptions/listen" => {
                 // The list of tools never changes, so there is nothing to announce.
-                let acknowledgement = Object::default().with("notifications", json!({})).with("_meta", Object::default().with("io.modelcontextprotocol/subscriptionId", id.clone()));
+                let acknowledgement = Object::default()
+                    .with("notifications", json!({}))
+                    .with("_meta", Object::default().with("io.modelcontextprotocol/subscriptionId", id.clone()));
                 let _ = outbox.send(Frame::notification("notifications/subscriptions/acknowledged", &acknowledgement));
                 return std::future::pending().await;
             }
@@ -153,7 +165,13 @@ impl Face {
             "resources/templates/list" => object(json!({ "resourceTemplates": [] })),
             "prompts/list" => object(json!({ "prompts": [] })),
             "completion/complete" => object(json!({ "completion": { "values": [] } })),
-            _ => return Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, format!("Method not found: {}", crate::model::text::clip(method, 100)), None)),
+            _ => {
+                return Err(ErrorData::new(
+                    ErrorCode::METHOD_NOT_FOUND,
+                    format!("Method not found: {}", crate::model::text::clip(method, 100)),
+                    None,
+                ));
+            }
         };
         if era == Era::Modern || method == "server/discover" {
             if result.get("resultType").is_none() {
@@ -175,7 +193,8 @@ impl Face {
         });
         if method == "initialize" {
             let asked = params.get("protocolVersion").and_then(Json::decode::<ProtocolVersion>);
-            let agreed = asked.filter(|version| ProtocolVersion::KNOWN_VERSIONS.contains(version) && version.has_initialize());
+            let agreed =
+                asked.filter(|version| ProtocolVersion::KNOWN_VERSIONS.contains(version) && version.has_initialize());
             result["protocolVersion"] = json!(agreed.unwrap_or(ProtocolVersion::LATEST_WITH_INITIALIZE));
             result["serverInfo"] = info;
         } else {
@@ -213,9 +232,13 @@ impl Face {
 
 fn era_of(meta: &Object) -> Result<Era, ErrorData> {
     match meta.get(VERSION_KEY).and_then(Json::decode::<ProtocolVersion>) {
-        Some(version) if !ProtocolVersion::KNOWN_VERSIONS.contains(&version) => Err(ErrorData::unsupported_protocol_version(version, ProtocolVersion::KNOWN_VERSIONS)),
+        Some(version) if !ProtocolVersion::KNOWN_VERSIONS.contains(&version) => {
+            Err(ErrorData::unsupported_protocol_version(version, ProtocolVersion::KNOWN_VERSIONS))
+        }
         Some(version) if version.has_initialize() => Ok(Era::Legacy),
-        Some(_) if meta.object(CAPABILITIES_KEY).is_none() => Err(ErrorData::invalid_params(format!("The request's _meta lacks {CAPABILITIES_KEY}."), None)),
+        Some(_) if meta.object(CAPABILITIES_KEY).is_none() => {
+            Err(ErrorData::invalid_params(format!("The request's _meta lacks {CAPABILITIES_KEY}."), None))
+        }
         Some(_) => Ok(Era::Modern),
         None => Ok(Era::Legacy),
     }
@@ -235,5 +258,9 @@ impl Drop for Registered<'_> {
 
 /// The messages of a batch, if that is what the text is.
 pub fn batch_in(text: &bytes::Bytes) -> Option<Vec<Json>> {
-    text.trim_ascii_start().starts_with(b"[").then(|| Json::parse(bytestring::ByteString::try_from(text.clone()).ok()?).ok()?.items()).flatten().filter(|items| !items.is_empty())
+    text.trim_ascii_start()
+        .starts_with(b"[")
+        .then(|| Json::parse(bytestring::ByteString::try_from(text.clone()).ok()?).ok()?.items())
+        .flatten()
+        .filter(|items| !items.is_empty())
 }

@@ -33,7 +33,11 @@ fn failure(error: &Error) -> Object {
 /// Whether the result can go on without being looked into.
 fn is_plain(ran: &Ran) -> bool {
     let outcome = &ran.outcome;
-    ran.saved.is_none() && ran.notices.is_empty() && !outcome.is_error() && outcome.0.get("structuredContent").is_none() && outcome.0.get("content").is_some()
+    ran.saved.is_none()
+        && ran.notices.is_empty()
+        && !outcome.is_error()
+        && outcome.0.get("structuredContent").is_none()
+        && outcome.0.get("content").is_some()
 }
 
 /// Some clients show a model only `structuredContent` when there is any, and others only the blocks.
@@ -42,7 +46,10 @@ fn for_model(mut ran: Ran) -> Object {
     let guidance = render::eof::guidance(&ran, &Voice::Mcp);
     render::outcome::bound(&mut ran, &Voice::Mcp);
     let outcome = &mut ran.outcome;
-    let unsaid = outcome.structured().filter(|_| !ran.selected && outcome.structure(&outcome.text()) == Structure::Extra).map(Json::to_string);
+    let unsaid = outcome
+        .structured()
+        .filter(|_| !ran.selected && outcome.structure(&outcome.text()) == Structure::Extra)
+        .map(Json::to_string);
     outcome.0.remove("structuredContent");
     let notices = ran.notices.iter().map(|notice| format!("toolspan: {notice}"));
     let added: Vec<_> = unsaid.into_iter().chain(notices).chain(guidance).map(|text| Block::of_text(&text)).collect();

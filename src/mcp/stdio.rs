@@ -62,14 +62,26 @@ impl Session {
 }
 
 /// Serves until the client's input ends or, once `leave` is cancelled, until no call is in flight.
-pub async fn serve(face: Arc<Face>, asker: Asker, options: Options, streams: ClientStreams, file: Option<File>, leave: &CancellationToken) {
+pub async fn serve(
+    face: Arc<Face>,
+    asker: Asker,
+    options: Options,
+    streams: ClientStreams,
+    file: Option<File>,
+    leave: &CancellationToken,
+) {
     let ClientStreams { input, mut output } = streams;
     let (outbox, mut frames) = mpsc::unbounded_channel();
     let Ledger { abilities, open, unread, .. } = file.as_ref().map(Ledger::read).unwrap_or_default();
     for id in &open {
-        let error = ErrorData::internal_error("toolspan's runtime stopped during this call. The call may have run. It was not repeated.", None);
+        let error = ErrorData::internal_error(
+            "toolspan's runtime stopped during this call. The call may have run. It was not repeated.",
+            None,
+        );
         // The last runtime may have died in the middle of a line.
-        let _ = outbox.send(Frame::default().text("\n").text(&String::from_utf8_lossy(&Frame::error(Some(id), &error).into_bytes())));
+        let _ = outbox.send(
+            Frame::default().text("\n").text(&String::from_utf8_lossy(&Frame::error(Some(id), &error).into_bytes())),
+        );
     }
     let session = Arc::new(Session { face, ledger: Mutex::default(), file });
     session.record(|ledger| ledger.abilities = abilities);
@@ -87,7 +99,13 @@ pub async fn serve(face: Arc<Face>, asker: Asker, options: Options, streams: Cli
     }
 }
 
-async fn read(session: &Arc<Session>, mut client: Client, mut lines: LineReader<platform::Reader>, outbox: Outbox, leave: &CancellationToken) {
+async fn read(
+    session: &Arc<Session>,
+    mut client: Client,
+    mut lines: LineReader<platform::Reader>,
+    outbox: Outbox,
+    leave: &CancellationToken,
+) {
     let mut requests = JoinSet::new();
     let mut leaving = std::pin::pin!(leave.cancelled());
     loop {
@@ -102,7 +120,9 @@ async fn read(session: &Arc<Session>, mut client: Client, mut lines: LineReader<
         let (session, outbox) = (session.clone(), outbox.clone());
         if let Some(batch) = batch_in(&line) {
             let client = client.clone();
-            requests.spawn(async move { drop(session.face.answer_batch(&client, batch).await.map(|frame| outbox.send(frame))) });
+            requests.spawn(async move {
+                drop(session.face.answer_batch(&client, batch).await.map(|frame| outbox.send(frame)))
+            });
             continue;
         }
         match line.message().await {
@@ -120,7 +140,9 @@ async fn read(session: &Arc<Session>, mut client: Client, mut lines: LineReader<
                     let _ = answer.map(|answer| outbox.send(super::frame(&id, &answer)));
                     // The answer goes out first.
                     tokio::task::yield_now().await;
-                    session.record(|ledger| drop(ledger.open.iter().position(|open| *open == id).map(|at| ledger.open.swap_remove(at))));
+                    session.record(|ledger| {
+                        drop(ledger.open.iter().position(|open| *open == id).map(|at| ledger.open.swap_remove(at)))
+                    });
                 });
             }
             // It is spawned so that a cancellation cannot overtake the request that it is about.

@@ -142,7 +142,9 @@ impl Error {
     }
 
     pub fn too_large(what: &str, limit: usize, unit: &str) -> Self {
-        Code::LimitExceeded.because(format!("{what} exceeds the limit of {limit} {unit}.")).advice("Ask for or send less at once.")
+        Code::LimitExceeded
+            .because(format!("{what} exceeds the limit of {limit} {unit}."))
+            .advice("Ask for or send less at once.")
     }
 
     pub fn next(mut self, next: Next) -> Self {

@@ -51,7 +51,11 @@ impl Link {
         let is_for_person = matches!(question, Question::Elicit(_));
         let (sender, answer) = oneshot::channel();
         self.steps.send(Step::Ask(question, sender)).await.ok()?;
-        if is_for_person { tokio::time::timeout(limits::ANSWER_TIME, answer).await.ok()?.ok() } else { answer.await.ok() }
+        if is_for_person {
+            tokio::time::timeout(limits::ANSWER_TIME, answer).await.ok()?.ok()
+        } else {
+            answer.await.ok()
+        }
     }
 }
 

@@ -88,7 +88,8 @@ impl Outcome {
         }
         let object = structured.object().unwrap_or_default();
         let inner = if let [(_, only)] = object.spelled() { only } else { structured };
-        let is_content = self.0.get("content").is_some_and(|content| content.size() > 2 && content.says_the_same(inner));
+        let is_content =
+            self.0.get("content").is_some_and(|content| content.size() > 2 && content.says_the_same(inner));
         if is_content || is_parsed(inner) || inner.text().is_some_and(|inner| inner == text) {
             Structure::Wrapper
         } else {

@@ -313,7 +313,17 @@ pub struct InstanceRow {
 impl InstanceRow {
     /// The row of a server that has no instance to describe.
     pub fn new(server: &str, status: Status, error: Option<String>) -> Self {
-        Self { server: server.into(), instance: String::new(), status, pid: None, protocol: None, starts: 0, calls: 0, directory: None, error }
+        Self {
+            server: server.into(),
+            instance: String::new(),
+            status,
+            pid: None,
+            protocol: None,
+            starts: 0,
+            calls: 0,
+            directory: None,
+            error,
+        }
     }
 }
 

@@ -15,15 +15,28 @@ pub enum Request {
     Search(Search),
     Run(Call),
     /// Follows a resource link that an earlier result held.
-    Read { uri: String },
+    Read {
+        uri: String,
+    },
     Instructions,
-    Wait { server: Option<String>, timeout_ms: u64 },
+    Wait {
+        server: Option<String>,
+        timeout_ms: u64,
+    },
     /// The names of the visible servers. It starts nothing.
     Names,
     /// Every visible tool with its schema.
-    Tools { server: Option<String>, effort: Effort },
-    Status { server: Option<String> },
-    Logs { server: String, after: u64 },
+    Tools {
+        server: Option<String>,
+        effort: Effort,
+    },
+    Status {
+        server: Option<String>,
+    },
+    Logs {
+        server: String,
+        after: u64,
+    },
     Restart(Restart),
 }
 
@@ -38,7 +51,12 @@ pub enum Privilege {
 impl Request {
     pub fn privilege(&self) -> Privilege {
         match self {
-            Self::Inspect(_) | Self::Search(_) | Self::Instructions | Self::Wait { .. } | Self::Names | Self::Tools { .. } => Privilege::Look,
+            Self::Inspect(_)
+            | Self::Search(_)
+            | Self::Instructions
+            | Self::Wait { .. }
+            | Self::Names
+            | Self::Tools { .. } => Privilege::Look,
             Self::Run(_) | Self::Read { .. } => Privilege::Call,
             Self::Status { .. } | Self::Logs { .. } | Self::Restart(_) => Privilege::Operate,
         }
@@ -113,7 +131,9 @@ impl ToolRef {
     /// Splits at the first `/`, so that a tool's own name may hold more.
     pub fn parse(reference: &str) -> Result<Self> {
         match reference.split_once('/') {
-            Some((server, tool)) if !server.trim().is_empty() && !tool.trim().is_empty() => Ok(Self::new(server.trim(), tool)),
+            Some((server, tool)) if !server.trim().is_empty() && !tool.trim().is_empty() => {
+                Ok(Self::new(server.trim(), tool))
+            }
             _ => {
                 let given = super::text::clip(reference, 100);
                 Err(Error::usage(format!("`{given}` is not of the form server/tool.")).next(Next::ListServers))
@@ -141,7 +161,8 @@ pub struct Call {
 
 /// A `traceparent` that is fit to pass on in a header.
 pub fn checked_trace(value: &str) -> Option<String> {
-    let is_valid = value.split('-').map(str::len).eq([2, 32, 16, 2]) && value.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit());
+    let is_valid = value.split('-').map(str::len).eq([2, 32, 16, 2])
+        && value.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit());
     is_valid.then(|| value.into())
 }
 
@@ -221,9 +242,17 @@ impl Scope {
     /// As flags or query parameters.
     pub fn parameters(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let policy = &self.policy;
-        let globs = [("allow", policy.allow.as_deref().unwrap_or_default()), ("deny", &policy.deny), ("confirm", &policy.confirm)];
+        let globs = [
+            ("allow", policy.allow.as_deref().unwrap_or_default()),
+            ("deny", &policy.deny),
+            ("confirm", &policy.confirm),
+        ];
         let globs = globs.into_iter().flat_map(|(name, globs)| globs.iter().map(move |glob| (name, glob.as_str())));
-        self.selector.iter().map(Selector::parameter).chain(globs).chain(policy.read_only.then_some(("read-only", "true")))
+        self.selector
+            .iter()
+            .map(Selector::parameter)
+            .chain(globs)
+            .chain(policy.read_only.then_some(("read-only", "true")))
     }
 }
 
@@ -237,7 +266,8 @@ pub enum Selector {
 
 impl Selector {
     pub fn one_of(preset: Option<String>, tag_filter: Option<String>, tags: Option<String>) -> Result<Option<Self>> {
-        let mut given = [preset.map(Self::Preset), tag_filter.map(Self::TagFilter), tags.map(Self::Tags)].into_iter().flatten();
+        let mut given =
+            [preset.map(Self::Preset), tag_filter.map(Self::TagFilter), tags.map(Self::Tags)].into_iter().flatten();
         match (given.next(), given.next()) {
             (first, None) => Ok(first),
             _ => Err(Self::conflict()),

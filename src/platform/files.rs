@@ -11,7 +11,9 @@ use crate::model::{Code, Error, Result};
 pub fn read_text(path: &Path) -> Result<Option<String>> {
     let bytes = match fs::read(path) {
         Ok(bytes) => bytes,
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => return Ok(None),
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            return Ok(None);
+        }
         Err(error) => return Err(Error::file("read", path, error)),
     };
     let (text, _, has_errors) = encoding_rs::UTF_8.decode(&bytes);
@@ -89,7 +91,8 @@ pub fn age(file: &fs::Metadata) -> Duration {
 pub fn prune(folder: &Path, is_chosen: impl Fn(&Path) -> bool, most_age: Duration, most_bytes: u64) {
     const MOST_FILES: usize = 10_000;
     let entries = fs::read_dir(folder).into_iter().flatten().flatten().filter(|entry| is_chosen(&entry.path()));
-    let mut files: Vec<_> = entries.filter_map(|entry| entry.metadata().ok().map(|file| (age(&file), file.len(), entry.path()))).collect();
+    let mut files: Vec<_> =
+        entries.filter_map(|entry| entry.metadata().ok().map(|file| (age(&file), file.len(), entry.path()))).collect();
     files.sort();
     let mut total = 0;
     for (count, (age, size, path)) in files.into_iter().enumerate() {

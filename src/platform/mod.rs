@@ -24,7 +24,8 @@ pub struct ClientStreams {
 /// An event loop on the calling thread. One thread keeps notifications in order, and a hop between
 /// threads would cost more than a whole small call.
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("an event loop can be made");
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().expect("an event loop can be made");
     let value = runtime.block_on(work);
     runtime.shutdown_background();
     value

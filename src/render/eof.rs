@@ -28,7 +28,13 @@ static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 fn applies(outcome: &Outcome) -> bool {
-    outcome.is_error() && outcome.blocks().iter().filter(|block| block.is("text")).filter_map(|block| block.text()).any(|text| SIGNS.is_match(&text))
+    outcome.is_error()
+        && outcome
+            .blocks()
+            .iter()
+            .filter(|block| block.is("text"))
+            .filter_map(|block| block.text())
+            .any(|text| SIGNS.is_match(&text))
 }
 
 /// It repeats none of the backend's text.
@@ -52,16 +58,25 @@ pub fn guidance(ran: &Ran, voice: &Voice) -> Option<String> {
 
 /// A command only where it is certain to mean the instance that failed.
 fn restart(ran: &Ran, voice: &Voice) -> String {
-    let Voice::Shell { place, .. } = voice else { return "No meta-tool restarts anything: ask the person who runs toolspan.".into() };
+    let Voice::Shell { place, .. } = voice else {
+        return "No meta-tool restarts anything: ask the person who runs toolspan.".into();
+    };
     let instance = match (ran.server_type, &ran.instance, place) {
-        (.., Place::Url) => return "An ad hoc --url cannot be restarted: name a context for it first, with `toolspan target add`.".into(),
-        (ServerType::Template, None, _) => return "A template needs one unambiguous --instance, and which one answered is not known.".into(),
+        (.., Place::Url) => {
+            return "An ad hoc --url cannot be restarted: name a context for it first, with `toolspan target add`."
+                .into();
+        }
+        (ServerType::Template, None, _) => {
+            return "A template needs one unambiguous --instance, and which one answered is not known.".into();
+        }
         (ServerType::Template, Some(instance), _) => format!(" --instance {}", shell_word(instance)),
         (ServerType::External, ..) => String::new(),
     };
     let command = voice.command(&format!("mcp restart {}{instance}", shell_word(&ran.tool.server)));
     match place {
         Place::Local => format!("The command is {command}."),
-        _ => format!("The command is {command}. It needs the restart capability, an admin token or admin login, and --confirm-non-loopback for a runtime that is not on loopback."),
+        _ => format!(
+            "The command is {command}. It needs the restart capability, an admin token or admin login, and --confirm-non-loopback for a runtime that is not on loopback."
+        ),
     }
 }

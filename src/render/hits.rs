@@ -17,7 +17,11 @@ pub fn hits(report: &SearchReport, voice: &Voice) -> String {
                 lines.push(format!("{server}/{signature}{mark}"));
                 lines.extend(about.map(|about| format!("  {about}")));
             }
-            None => lines.push(format!("{server}/{}(…){}", hit.tool, about.map(|about| format!(" {}", text::clip(&about, 60))).unwrap_or_default())),
+            None => lines.push(format!(
+                "{server}/{}(…){}",
+                hit.tool,
+                about.map(|about| format!(" {}", text::clip(&about, 60))).unwrap_or_default()
+            )),
         }
         if hit.has_instructions == Some(true) && !instructed.contains(&server) {
             instructed.push(server);
@@ -26,10 +30,16 @@ pub fn hits(report: &SearchReport, voice: &Voice) -> String {
     if lines.is_empty() {
         lines.push(format!("No tool matches. Try other words. {}", voice.hint(&crate::model::Next::ListServers)));
     }
-    lines.extend(instructed.first().map(|first| format!("Instructions to read for {}: {}", instructed.join(", "), voice.inspect(first))));
+    lines.extend(
+        instructed
+            .first()
+            .map(|first| format!("Instructions to read for {}: {}", instructed.join(", "), voice.inspect(first))),
+    );
     lines.extend(report.page.next_cursor.iter().map(|cursor| format!("More with {}", voice.option("cursor", cursor))));
     let gaps = &report.coverage.sources;
-    lines.extend(gaps.iter().take(10).map(|gap| format!("Incomplete: {} is {}: {}", gap.server, gap.status, text::clip(&text::one_line(&gap.reason), 120))));
+    lines.extend(gaps.iter().take(10).map(|gap| {
+        format!("Incomplete: {} is {}: {}", gap.server, gap.status, text::clip(&text::one_line(&gap.reason), 120))
+    }));
     lines.extend((gaps.len() > 10).then(|| format!("Incomplete: {} more servers", gaps.len() - 10)));
     terminal::escaped(&lines.join("\n")).into()
 }

@@ -40,7 +40,14 @@ pub fn compact(text: &str, max: usize, saved: Option<&Saved>) -> String {
     if max == 0 || text.chars().nth(max).is_none() {
         return text.into();
     }
-    let telling = saved.map(|saved| format!("... [truncated: {} bytes of {} saved as {}]", saved.bytes, crate::model::text::clip(&saved.shape, max / 8), saved.handle));
+    let telling = saved.map(|saved| {
+        format!(
+            "... [truncated: {} bytes of {} saved as {}]",
+            saved.bytes,
+            crate::model::text::clip(&saved.shape, max / 8),
+            saved.handle
+        )
+    });
     let note = telling.filter(|note| note.chars().count() <= max * 3 / 4).unwrap_or_else(|| "... [truncated]".into());
     text.chars().take(max.saturating_sub(note.chars().count())).chain(note.chars()).take(max).collect()
 }
@@ -65,7 +72,8 @@ pub fn bound(ran: &mut Ran, voice: &Voice) {
         voice.option("select", "JQ"),
     );
     let others = ran.outcome.blocks().into_iter().filter(|block| !block.has_text());
-    ran.outcome.set_blocks(&std::iter::once(Block::of_text(&format!("{shown}\n{note}"))).chain(others).collect::<Vec<_>>());
+    ran.outcome
+        .set_blocks(&std::iter::once(Block::of_text(&format!("{shown}\n{note}"))).chain(others).collect::<Vec<_>>());
     ran.outcome.0.remove("structuredContent");
 }
 
@@ -90,7 +98,11 @@ pub fn excerpt(excerpt: &Excerpt, voice: &Voice) -> String {
         (_, Some(0)) => format!("[No line of {} matches.]", excerpt.saved.handle),
         (Some(cursor), matches) => {
             let count = matches.map(|count| format!("{count} matches. ")).unwrap_or_default();
-            format!("{}\n[{count}More with {}]", excerpt.text.strip_suffix('\n').unwrap_or(&excerpt.text), voice.option("cursor", cursor))
+            format!(
+                "{}\n[{count}More with {}]",
+                excerpt.text.strip_suffix('\n').unwrap_or(&excerpt.text),
+                voice.option("cursor", cursor)
+            )
         }
         (None, _) => excerpt.text.clone(),
     }

@@ -5,13 +5,20 @@ use serde_json::{Value, json};
 use super::Voice;
 use crate::catalog::schema::Shape;
 use crate::catalog::signature;
-use crate::model::{Coverage, Json, Object, Page, Report, Row, Safety, SearchReport, ServerReport, ServerType, Summary, ToolReport, text};
+use crate::model::{
+    Coverage, Json, Object, Page, Report, Row, Safety, SearchReport, ServerReport, ServerType, Summary, ToolReport,
+    text,
+};
 
 pub fn fields(report: &Report, voice: &Voice) -> Object {
     let whole = || Json::of(report).object().unwrap_or_default();
     let parts = match report {
-        Report::Servers(list) => vec![json!({ "kind": "servers", "servers": servers(&list.servers) }), coverage(&list.coverage)],
-        Report::Wait(wait) => vec![json!({ "kind": "wait", "servers": servers(&wait.servers), "waitedMs": wait.waited_ms })],
+        Report::Servers(list) => {
+            vec![json!({ "kind": "servers", "servers": servers(&list.servers) }), coverage(&list.coverage)]
+        }
+        Report::Wait(wait) => {
+            vec![json!({ "kind": "wait", "servers": servers(&wait.servers), "waitedMs": wait.waited_ms })]
+        }
         Report::Server(report) => server(report),
         Report::Search(report) => search(report, voice),
         Report::Tool(report) => vec![tool(report)],
@@ -49,14 +56,27 @@ fn server(report: &ServerReport) -> Vec<Value> {
     let head = json!({ "kind": "server", "server": report.state.server, "status": report.state.status, "instructions": report.instructions });
     let brief = |row: &Row| Row { description: row.description.as_deref().map(first_sentence), ..row.clone() };
     let reason = report.coverage.sources.first().map(|gap| &gap.reason);
-    vec![head, rows(report.tools.iter().map(brief), &report.page), json!({ "complete": report.coverage.complete, "reason": reason })]
+    vec![
+        head,
+        rows(report.tools.iter().map(brief), &report.page),
+        json!({ "complete": report.coverage.complete, "reason": reason }),
+    ]
 }
 
 fn search(report: &SearchReport, voice: &Voice) -> Vec<Value> {
-    let flat = |row: &Row| Row { description: report.show_descriptions.then(|| text::one_line(row.description.as_deref().unwrap_or_default())), ..row.clone() };
+    let flat = |row: &Row| Row {
+        description: report.show_descriptions.then(|| text::one_line(row.description.as_deref().unwrap_or_default())),
+        ..row.clone()
+    };
     let words = report.search.replace(['*', '?', '/'], " ");
-    let hint = (report.ranking.is_none() && report.page.total_tools == 0).then(|| format!("Nothing is spelled like that. {} searches by meaning.", voice.search(words.trim())));
-    vec![json!({ "kind": "search", "search": report.search }), rows(report.tools.iter().map(flat), &report.page), coverage(&report.coverage), json!({ "hint": hint })]
+    let hint = (report.ranking.is_none() && report.page.total_tools == 0)
+        .then(|| format!("Nothing is spelled like that. {} searches by meaning.", voice.search(words.trim())));
+    vec![
+        json!({ "kind": "search", "search": report.search }),
+        rows(report.tools.iter().map(flat), &report.page),
+        coverage(&report.coverage),
+        json!({ "hint": hint }),
+    ]
 }
 
 fn rows(rows: impl Iterator<Item = Row>, page: &Page) -> Value {
@@ -64,12 +84,25 @@ fn rows(rows: impl Iterator<Item = Row>, page: &Page) -> Value {
 }
 
 fn tool(report: &ToolReport) -> Value {
-    const BOUNDS: [&str; 9] = ["minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "minLength", "maxLength", "minItems", "maxItems", "pattern"];
+    const BOUNDS: [&str; 9] = [
+        "minimum",
+        "exclusiveMinimum",
+        "maximum",
+        "exclusiveMaximum",
+        "minLength",
+        "maxLength",
+        "minItems",
+        "maxItems",
+        "pattern",
+    ];
     let (input, output) = (report.input_schema.to_value(), report.output_schema.as_ref().map(Json::to_value));
     let describe = |(path, shape): (String, Shape)| {
         // JavaScript schemas bound every integer by what a double can hold.
         let is_telling = |limit: &&Value| limit.as_i64().is_none_or(|limit| limit.unsigned_abs() < 1 << 52);
-        let bounds: Vec<_> = BOUNDS.iter().filter_map(|name| Some(format!("{name} {}", shape.keyword(name).find(is_telling)?))).collect();
+        let bounds: Vec<_> = BOUNDS
+            .iter()
+            .filter_map(|name| Some(format!("{name} {}", shape.keyword(name).find(is_telling)?)))
+            .collect();
         let bounds = if bounds.is_empty() { String::new() } else { format!(" ({})", bounds.join(", ")) };
         let description = text::one_line(&(shape.description().unwrap_or_default().to_owned() + &bounds));
         (!description.is_empty()).then(|| json!({ "name": path, "description": description }))

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use console::{measure_text_width, style};
 
+use crate::catalog::ranking::spaced;
 use crate::model::{Json, Object, text};
 
 /// Spells out every control character but newline and tab, as JSON would.
@@ -20,14 +21,23 @@ pub fn escaped(text: &str) -> Cow<'_, str> {
 }
 
 pub fn table(header: &[impl AsRef<str>], rows: &[Vec<String>]) -> String {
-    let header: Vec<_> = header.iter().map(|name| name.as_ref().to_uppercase()).collect();
-    let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(|cell| escaped(&text::one_line(cell)).into_owned()).collect()).collect();
-    let widths: Vec<_> = (0..header.len()).map(|at| rows.iter().chain([&header]).map(|row| measure_text_width(&row[at])).max().unwrap_or(0)).collect();
+    let header: Vec<_> = header.iter().map(|name| spaced(name.as_ref()).to_uppercase()).collect();
+    let rows: Vec<Vec<_>> =
+        rows.iter().map(|row| row.iter().map(|cell| escaped(&text::one_line(cell)).into_owned()).collect()).collect();
+    let widths: Vec<_> = (0..header.len())
+        .map(|at| rows.iter().chain([&header]).map(|row| measure_text_width(&row[at])).max().unwrap_or(0))
+        .collect();
     let line = |row: &[String]| {
-        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{}{}", coloured(cell), " ".repeat(width - measure_text_width(cell) + 2)));
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{}{}", coloured(cell), " ".repeat(width - measure_text_width(cell) + 2)));
         cells.collect::<String>().trim_end().to_owned()
     };
-    std::iter::once(style(line(&header)).bold().to_string()).chain(rows.iter().map(|row| line(row))).collect::<Vec<_>>().join("\n")
+    std::iter::once(style(line(&header)).bold().to_string())
+        .chain(rows.iter().map(|row| line(row)))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn coloured(cell: &str) -> console::StyledObject<&str> {
@@ -54,7 +64,10 @@ pub fn outline(fields: &Object) -> String {
             return format!("{}: {}", style(name).bold(), escaped(value.trim_end()).replace('\n', "\n  "));
         };
         let header: Vec<_> = first.iter().map(|(name, _)| name).collect();
-        let rows: Vec<_> = records.iter().map(|record| header.iter().map(|name| record.get(name).map(plain).unwrap_or_default()).collect()).collect();
+        let rows: Vec<_> = records
+            .iter()
+            .map(|record| header.iter().map(|name| record.get(name).map(plain).unwrap_or_default()).collect())
+            .collect();
         format!("\n{}\n", table(&header, &rows))
     };
     let text = fields.iter().filter(|(name, _)| name != "kind").map(entry).collect::<Vec<_>>().join("\n");

@@ -9,7 +9,10 @@ use crate::model::Json;
 /// What TOON cannot hold, such as half an emoji, comes out as JSON.
 pub fn toon(json: &Json) -> String {
     // These are noncharacters, which Unicode reserves for such use.
-    let is_unused = |marker: &char| !json.as_str().contains(*marker) && !json.as_str().to_ascii_lowercase().contains(&format!("\\u{:x}", *marker as u32));
+    let is_unused = |marker: &char| {
+        !json.as_str().contains(*marker)
+            && !json.as_str().to_ascii_lowercase().contains(&format!("\\u{:x}", *marker as u32))
+    };
     let encode = || {
         let marker = ('\u{fdd0}'..='\u{fdef}').find(is_unused)?;
         let mut marked = String::with_capacity(json.size());

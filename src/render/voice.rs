@@ -9,7 +9,11 @@ use crate::model::{Delivery, Error, Json, Next};
 pub enum Voice {
     /// The options to repeat in a suggested command, each quoted and after a space: `view` has all
     /// that chose the runtime and its servers, and `config` only those that name the config.
-    Shell { view: String, config: String, place: Place },
+    Shell {
+        view: String,
+        config: String,
+        place: Place,
+    },
     Mcp,
 }
 
@@ -29,7 +33,21 @@ impl Voice {
 
     pub fn command(&self, words: &str) -> String {
         // To a command that edits the set-up, a selector would mean something else or nothing.
-        let edits_set_up = ["preset", "token", "target", "trust", "import", "model", "serve", "mcp add", "mcp list", "mcp remove", "mcp enable"].iter().any(|command| words.starts_with(command));
+        let edits_set_up = [
+            "preset",
+            "token",
+            "target",
+            "trust",
+            "import",
+            "model",
+            "serve",
+            "mcp add",
+            "mcp list",
+            "mcp remove",
+            "mcp enable",
+        ]
+        .iter()
+        .any(|command| words.starts_with(command));
         let flags = match self {
             Self::Shell { config, .. } if edits_set_up => config,
             Self::Shell { view, .. } => view,
@@ -69,8 +87,12 @@ impl Voice {
                 Next::Wait(server) => format!("Call {} until it is connected, then try again.", self.inspect(server)),
                 Next::Login(server) => format!("Ask the person to log in to {server} with toolspan, then try again."),
                 Next::DropCursor => "Call it again without the cursor.".into(),
-                Next::Confirm => "Ask the person to make this call, or to use a client that supports elicitation.".into(),
-                Next::Command(_) => "Tell the person; it has to be fixed in toolspan's set-up. Call inspect() to check.".into(),
+                Next::Confirm => {
+                    "Ask the person to make this call, or to use a client that supports elicitation.".into()
+                }
+                Next::Command(_) => {
+                    "Tell the person; it has to be fixed in toolspan's set-up. Call inspect() to check.".into()
+                }
                 Next::Advice(sentence) => sentence.clone(),
             };
         };
@@ -80,7 +102,12 @@ impl Voice {
             Next::Inspect(target) | Next::Logs(target) => self.inspect(target),
             Next::Wait(server) => on("wait", server),
             Next::Login(server) if *place == Place::Local => on("mcp login", server),
-            Next::Login(server) => return format!("Log in to it where the runtime runs. {} shows any address to visit.", self.inspect(server)),
+            Next::Login(server) => {
+                return format!(
+                    "Log in to it where the runtime runs. {} shows any address to visit.",
+                    self.inspect(server)
+                );
+            }
             Next::Command(words) => self.command(words),
             Next::DropCursor => return "Run it again without --cursor.".into(),
             Next::Confirm => return "Run it on a terminal, or add --yes.".into(),
@@ -97,7 +124,8 @@ impl Voice {
             Some(Delivery::Answered) => "\nThe server received the call, so it may have run. It was not repeated.",
             None => "",
         };
-        let says_so_itself = error.code == crate::model::Code::SelectFailed && error.delivery == Some(Delivery::Answered);
+        let says_so_itself =
+            error.code == crate::model::Code::SelectFailed && error.delivery == Some(Delivery::Answered);
         format!("{}{}", error.message, if says_so_itself { "" } else { fate })
     }
 

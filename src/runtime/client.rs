@@ -4,11 +4,13 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
-use super::protocol::{Build, Command, Info, Note};
 use super::logging;
+use super::protocol::{Build, Command, Info, Note};
 use crate::config::{self, Paths};
 use crate::mcp::{self, stdio::Ledger};
-use crate::model::{Asker, Code, Delivery, Error, Event, Json, Object, Outcome, Question, Reply, Request, Result, limits};
+use crate::model::{
+    Asker, Code, Delivery, Error, Event, Json, Object, Outcome, Question, Reply, Request, Result, limits,
+};
 use crate::platform::{self, ClientSocket, OwnStreams};
 
 /// Whoever watches a request and answers its questions.
@@ -58,7 +60,8 @@ fn deliver(paths: &Paths, command: &Command) -> Result<(Connection, Option<Note>
         }
         std::thread::sleep((start.elapsed() / 8).clamp(Duration::from_micros(200), Duration::from_millis(100)));
     }
-    let error = Code::LocalRuntimeUnavailable.because(format!("The runtime did not start. Its log is {}.", paths.runtime_log().display()));
+    let error = Code::LocalRuntimeUnavailable
+        .because(format!("The runtime did not start. Its log is {}.", paths.runtime_log().display()));
     Err(error.advice("Read the log, or pass --no-runtime."))
 }
 
@@ -66,30 +69,52 @@ fn spawn(paths: &Paths) -> Result<Child> {
     let log = logging::open_file(paths).map_or_else(|_| Stdio::null(), Stdio::from);
     let start = || {
         let mut command = platform::own_command()?;
-        command.args(["internal", "runtime", "--config-dir"]).arg(&paths.home).arg("--config").arg(&paths.file).arg("--cache").arg(&paths.cache);
+        command
+            .args(["internal", "runtime", "--config-dir"])
+            .arg(&paths.home)
+            .arg("--config")
+            .arg(&paths.file)
+            .arg("--cache")
+            .arg(&paths.cache);
         // Each caller brings its own variables, so the runtime keeps none of its starter's secrets.
-        let env = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect();
+        let env = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+            .collect();
         command.env_clear().envs(config::ambient(&env)).current_dir(std::path::MAIN_SEPARATOR_STR);
         platform::outliving(&mut command).stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn()
     };
-    start().map_err(|error: io::Error| Code::LocalRuntimeUnavailable.because(format!("The runtime cannot be started: {error}.")).advice("Pass --no-runtime."))
+    start().map_err(|error: io::Error| {
+        Code::LocalRuntimeUnavailable
+            .because(format!("The runtime cannot be started: {error}."))
+            .advice("Pass --no-runtime.")
+    })
 }
 
 pub fn ask(paths: &Paths, asker: Asker, request: Request, listener: &mut impl Listener) -> Result<Reply> {
     let is_call = matches!(request, Request::Run(_));
     let fate = |error: Error, delivery| if is_call { error.delivered(delivery) } else { error };
-    let (mut connection, mut note) = deliver(paths, &Command::Ask(asker, request.into())).map_err(|error| fate(error, Delivery::NotSent))?;
+    let (mut connection, mut note) =
+        deliver(paths, &Command::Ask(asker, request.into())).map_err(|error| fate(error, Delivery::NotSent))?;
     loop {
         match note {
             Some(Note::Event(event)) => listener.event(event),
-            Some(Note::Ask(question)) => drop(writeln!(connection.0.get_mut(), "{}", Json::of(&listener.answer(question)))),
+            Some(Note::Ask(question)) => {
+                drop(writeln!(connection.0.get_mut(), "{}", Json::of(&listener.answer(question))))
+            }
             Some(Note::Report(report)) => return Ok(Reply::Report(report)),
             Some(Note::Failed(error)) => return Err(error),
-            Some(Note::Ran(mut ran)) if let Some(outcome) = connection.line().and_then(|line| Object::parse(line.into())) => {
+            Some(Note::Ran(mut ran))
+                if let Some(outcome) = connection.line().and_then(|line| Object::parse(line.into())) =>
+            {
                 ran.outcome = Outcome(outcome);
                 return Ok(Reply::Ran(ran));
             }
-            _ => return Err(fate(Code::TransportError.because("The runtime stopped before it answered.").command("serve --status"), Delivery::Unknown)),
+            _ => {
+                return Err(fate(
+                    Code::TransportError.because("The runtime stopped before it answered.").command("serve --status"),
+                    Delivery::Unknown,
+                ));
+            }
         }
         note = connection.note();
     }
@@ -97,7 +122,9 @@ pub fn ask(paths: &Paths, asker: Asker, request: Request, listener: &mut impl Li
 
 /// Has a runtime serve MCP on this process's streams, and the next one if that one goes.
 pub fn attach(paths: &Paths, asker: Asker, options: mcp::Options, streams: &OwnStreams) -> Result<()> {
-    let ledger = platform::scratch_file().map_err(|error| Error::failed(format!("No temporary file can be made: {error}.")).advice("Pass --no-runtime."))?;
+    let ledger = platform::scratch_file().map_err(|error| {
+        Error::failed(format!("No temporary file can be made: {error}.")).advice("Pass --no-runtime.")
+    })?;
     let command = Command::Attach(asker, options);
     loop {
         match deliver(paths, &command)? {

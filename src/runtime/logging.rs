@@ -26,7 +26,10 @@ pub fn start(audit: Audit) -> WorkerGuard {
     // Only our own events pass: rmcp's hold payloads.
     let audit_level = if matches!(audit, Audit::EveryCall) { Level::INFO } else { Level::ERROR };
     let ours = Targets::new().with_target("toolspan", Level::INFO).with_target("toolspan::audit", audit_level);
-    let _ = tracing_subscriber::registry().with(tracing_subscriber::fmt::layer().json().flatten_event(true).with_writer(writer)).with(ours).try_init();
+    let _ = tracing_subscriber::registry()
+        .with(tracing_subscriber::fmt::layer().json().flatten_event(true).with_writer(writer))
+        .with(ours)
+        .try_init();
     guard
 }
 

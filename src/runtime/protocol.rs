@@ -21,8 +21,12 @@ pub struct Build {
 
 impl Build {
     pub fn own() -> Self {
-        let modified = || std::env::current_exe().ok()?.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok();
-        Self { version: crate::VERSION.split('.').map_while(|part| part.parse().ok()).collect(), modified: modified().unwrap_or_default().as_millis() as u64 }
+        let modified =
+            || std::env::current_exe().ok()?.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok();
+        Self {
+            version: crate::VERSION.split('.').map_while(|part| part.parse().ok()).collect(),
+            modified: modified().unwrap_or_default().as_millis() as u64,
+        }
     }
 }
 

@@ -78,7 +78,14 @@ impl Runtime {
     pub fn new(paths: &Paths, serving: Option<Serving>) -> Arc<Self> {
         platform::raise_descriptor_limit();
         let engine = Engine::new(Source::Local(Local::new(paths.clone())), paths.clone());
-        Arc::new(Self { face: Face::new(engine), leaving: CancellationToken::new(), clients: TaskTracker::new(), build: Build::own(), serving, ending: OnceLock::new() })
+        Arc::new(Self {
+            face: Face::new(engine),
+            leaving: CancellationToken::new(),
+            clients: TaskTracker::new(),
+            build: Build::own(),
+            serving,
+            ending: OnceLock::new(),
+        })
     }
 
     fn leave(&self, ending: Ending) {
@@ -87,11 +94,21 @@ impl Runtime {
     }
 
     fn info(&self) -> Info {
-        Info { pid: std::process::id(), version: crate::VERSION.into(), backends: self.face.engine.sweep(), serving: self.serving.clone() }
+        Info {
+            pid: std::process::id(),
+            version: crate::VERSION.into(),
+            backends: self.face.engine.sweep(),
+            serving: self.serving.clone(),
+        }
     }
 
     pub async fn run(self: &Arc<Self>, mut claim: Option<Claim>) {
-        tracing::info!(pid = std::process::id(), version = crate::VERSION, url = self.serving.as_ref().map(|serving| &serving.url), "started");
+        tracing::info!(
+            pid = std::process::id(),
+            version = crate::VERSION,
+            url = self.serving.as_ref().map(|serving| &serving.url),
+            "started"
+        );
         let mut signal = std::pin::pin!(platform::stop_signal());
         let is_swept_away = tokio::select! {
             () = &mut signal => false,

@@ -129,7 +129,12 @@ impl Reach {
             Self::Local(view) => Ok(view.names().map(Into::into).collect()),
             Self::Remote(remote) => {
                 let catalog = Box::pin(remote.catalog(Need::Known)).await?;
-                Ok(catalog.servers.iter().filter(|server| server.state.status != Status::Disabled).map(|server| server.name().into()).collect())
+                Ok(catalog
+                    .servers
+                    .iter()
+                    .filter(|server| server.state.status != Status::Disabled)
+                    .map(|server| server.name().into())
+                    .collect())
             }
         }
     }

@@ -29,9 +29,19 @@ pub struct Child {
 impl Child {
     pub fn spawn(definition: &Definition, process: &Process, inbox: Arc<Inbox>, log: Arc<Log>) -> Result<Self, Fault> {
         let mut command = tokio::process::Command::new(&process.program);
-        command.args(&process.args).current_dir(&process.directory).env_clear().envs(&definition.ambient).envs(&process.env);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(if process.keeps_stderr { Stdio::piped() } else { Stdio::null() });
-        let (mut child, tree) = ProcessTree::spawn(&mut command).map_err(|error| Fault::Unreachable(why_not_started(process, &error)))?;
+        command
+            .args(&process.args)
+            .current_dir(&process.directory)
+            .env_clear()
+            .envs(&definition.ambient)
+            .envs(&process.env);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(if process.keeps_stderr {
+            Stdio::piped()
+        } else {
+            Stdio::null()
+        });
+        let (mut child, tree) =
+            ProcessTree::spawn(&mut command).map_err(|error| Fault::Unreachable(why_not_started(process, &error)))?;
 
         let (pid, log_start) = (child.id(), log.end());
         let (outbox, frames) = mpsc::unbounded_channel();

@@ -43,7 +43,12 @@ pub struct Outgoing<'a> {
 
 impl<'a> Outgoing<'a> {
     pub fn call(name: &str, arguments: Json, patience: Duration) -> Self {
-        Self { method: "tools/call", params: Object::default().with("name", name).with("arguments", arguments), tool: None, patience }
+        Self {
+            method: "tools/call",
+            params: Object::default().with("name", name).with("arguments", arguments),
+            tool: None,
+            patience,
+        }
     }
 
     pub fn read(uri: &str, patience: Duration) -> Self {
@@ -104,7 +109,8 @@ impl Connection {
     /// Keeps open whatever the server needs in order to announce changes. It never returns.
     pub async fn subscribe(&self) {
         let announces = self.server.capabilities.tools.as_ref().is_some_and(|tools| tools.list_changed == Some(true));
-        let filter: SubscriptionFilter = serde_json::from_value(json!({ "toolsListChanged": true })).expect("the filter is valid");
+        let filter: SubscriptionFilter =
+            serde_json::from_value(json!({ "toolsListChanged": true })).expect("the filter is valid");
         let _subscription = match &self.carrier {
             _ if self.is_modern() && announces => self.service.listen(filter).await.ok(),
             // Some servers put their questions on this stream, too.
@@ -122,7 +128,12 @@ impl Connection {
         let (mut tools, mut cursors, mut bytes) = (Vec::new(), HashSet::new(), 0);
         let (mut params, deadline) = (Object::default(), Instant::now() + patience);
         let gap = loop {
-            let request = Outgoing { method: "tools/list", params, tool: None, patience: deadline.saturating_duration_since(Instant::now()) };
+            let request = Outgoing {
+                method: "tools/list",
+                params,
+                tool: None,
+                patience: deadline.saturating_duration_since(Instant::now()),
+            };
             let page = match self.request(request, &Link::closed()).await {
                 Ok(page) => page,
                 // It serves only resources or prompts.
@@ -130,14 +141,19 @@ impl Connection {
                 Err(fault) if cursors.is_empty() => return Err(fault),
                 Err(fault) => break Some(format!("at page {} of its tools it {fault}", cursors.len() + 1)),
             };
-            let Some(listed) = page.get("tools").and_then(Json::items) else { break Some(format!("page {} held no list of tools", cursors.len() + 1)) };
+            let Some(listed) = page.get("tools").and_then(Json::items) else {
+                break Some(format!("page {} held no list of tools", cursors.len() + 1));
+            };
             tools.extend(listed);
             bytes += page.size();
             let partial = page.object("_meta").and_then(|meta| meta.object("app.1mcp/capability-pagination"));
             if partial.is_some_and(|note| note.get("partial").is_some_and(Json::is_true)) {
                 break Some("it reports that some of its servers failed to list".into());
             }
-            let Some(cursor) = page.get("nextCursor").filter(|cursor| !matches!(cursor.as_str(), "null" | "\"\"")) else { break None };
+            let Some(cursor) = page.get("nextCursor").filter(|cursor| !matches!(cursor.as_str(), "null" | "\"\""))
+            else {
+                break None;
+            };
             if !cursors.insert(cursor.clone()) {
                 break Some("it repeated a cursor, so later tools may be missing".into());
             } else if cursors.len() >= limits::PAGES_PER_LISTING {
@@ -157,10 +173,13 @@ impl Connection {
         for round in 0..INPUT_ROUNDS {
             let mut result = match self.exchange(&request, link).await {
                 // The earlier rounds were delivered, whatever became of this one.
-                Err(fault) if round > 0 && fault.delivery() == model::Delivery::NotSent => return Err(Fault::Broken(format!("it {fault}"))),
+                Err(fault) if round > 0 && fault.delivery() == model::Delivery::NotSent => {
+                    return Err(Fault::Broken(format!("it {fault}")));
+                }
                 result => result?,
             };
-            if !self.is_modern() || result.remove("resultType").is_none_or(|kind| kind.as_str() != "\"input_required\"") {
+            if !self.is_modern() || result.remove("resultType").is_none_or(|kind| kind.as_str() != "\"input_required\"")
+            {
                 return Ok(result);
             }
             let mut answers = Object::default();
@@ -187,7 +206,9 @@ impl Connection {
         let mut custom = CustomRequest::new(request.method, None);
         let waiter = Waiter { arrivals: sender, can_be_asked: request.method != "tools/list" };
         custom.extensions.insert(Raw { params: request.params.clone(), headers: self.headers(request), waiter });
-        let sending = self.service.send_request_with_option(ClientRequest::CustomRequest(custom), PeerRequestOptions::no_options());
+        let sending = self
+            .service
+            .send_request_with_option(ClientRequest::CustomRequest(custom), PeerRequestOptions::no_options());
         let mut pending = CancelOnDrop(Some(sending.await.map_err(|_| gone())?));
         loop {
             let next = async {
@@ -222,7 +243,10 @@ impl Connection {
             let trace = request.params.object("_meta").and_then(|meta| meta.text("traceparent").map(String::from));
             all.extend(trace.map(|trace| ("traceparent".into(), trace)));
             if self.is_modern() {
-                all.extend(headers::name_of(request.method, &request.params).map(|name| (headers::NAME.into(), headers::encode(&name))));
+                all.extend(
+                    headers::name_of(request.method, &request.params)
+                        .map(|name| (headers::NAME.into(), headers::encode(&name))),
+                );
                 if let (Some(tool), Some(arguments)) = (request.tool, request.params.object("arguments")) {
                     headers::add_parameters(&tool.compiled().schema, &arguments, &mut all);
                 }

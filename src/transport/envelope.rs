@@ -41,18 +41,26 @@ struct Envelope<'a> {
 impl Message {
     /// Scans the text once, however large it is.
     pub fn parse(bytes: Bytes) -> Result<Self, Malformed> {
-        let text = ByteString::try_from(bytes.clone()).map_err(|_| Malformed::within(&bytes, "it is not valid UTF-8"))?;
+        let text =
+            ByteString::try_from(bytes.clone()).map_err(|_| Malformed::within(&bytes, "it is not valid UTF-8"))?;
         // Servers that log to stdout may leave a line unfinished in front of a message.
-        let glued = || text.find("{\"jsonrpc\"").or(text.find("{\"result\"")).filter(|at| *at > 0 && !text[..*at].contains('"'));
-        let from = |at: usize| serde_json::from_str::<Envelope>(&text[at..]).ok().filter(|_| text[at..].trim_start().starts_with('{'));
-        let envelope = from(0).or_else(|| from(glued()?)).ok_or_else(|| Malformed::within(&bytes, "it is not valid JSON-RPC"))?;
+        let glued = || {
+            text.find("{\"jsonrpc\"").or(text.find("{\"result\"")).filter(|at| *at > 0 && !text[..*at].contains('"'))
+        };
+        let from = |at: usize| {
+            serde_json::from_str::<Envelope>(&text[at..]).ok().filter(|_| text[at..].trim_start().starts_with('{'))
+        };
+        let envelope =
+            from(0).or_else(|| from(glued()?)).ok_or_else(|| Malformed::within(&bytes, "it is not valid JSON-RPC"))?;
         let id = envelope.id.map(|id| Json::part(&text, id));
         let params = || envelope.params.map(|params| params.within(&text)).unwrap_or_default();
         match (id, envelope.method, envelope.result, envelope.error) {
             (Some(id), Some(method), ..) => Ok(Self::Request { id, method, params: params() }),
             (None, Some(method), ..) => Ok(Self::Notification { method, params: params() }),
             (Some(id), None, Some(result), _) => Ok(Self::Response { id, outcome: Ok(result.within(&text)) }),
-            (id, None, None, Some(error)) => Ok(Self::Response { id: id.unwrap_or_else(|| Json::of(&())), outcome: Err(Json::part(&text, error)) }),
+            (id, None, None, Some(error)) => {
+                Ok(Self::Response { id: id.unwrap_or_else(|| Json::of(&())), outcome: Err(Json::part(&text, error)) })
+            }
             _ => Err(Malformed::within(&bytes, "it is neither a request nor a response")),
         }
     }
@@ -90,7 +98,12 @@ impl Frame {
     }
 
     pub fn notification(method: &str, params: &Object) -> Self {
-        Self::default().text(r#"{"jsonrpc":"2.0","method":""#).text(method).text(r#"","params":"#).object(params).text("}")
+        Self::default()
+            .text(r#"{"jsonrpc":"2.0","method":""#)
+            .text(method)
+            .text(r#"","params":"#)
+            .object(params)
+            .text("}")
     }
 
     pub fn result(id: &Json, result: &Object) -> Self {
@@ -120,7 +133,11 @@ impl Frame {
 
     pub fn object(self, object: &Object) -> Self {
         let members = object.spelled().iter().enumerate();
-        members.fold(self.text("{"), |frame, (at, (key, value))| frame.text(if at == 0 { "" } else { "," }).json(key).text(":").json(value)).text("}")
+        members
+            .fold(self.text("{"), |frame, (at, (key, value))| {
+                frame.text(if at == 0 { "" } else { "," }).json(key).text(":").json(value)
+            })
+            .text("}")
     }
 
     pub fn into_parts(self) -> impl Iterator<Item = Bytes> {

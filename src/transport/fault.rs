@@ -19,7 +19,10 @@ pub enum Fault {
     TimedOut(Duration),
     TooLarge(usize),
     Unreadable(&'static str),
-    Rpc { code: i64, message: String },
+    Rpc {
+        code: i64,
+        message: String,
+    },
 }
 
 impl Fault {
@@ -51,9 +54,19 @@ impl Fault {
     pub fn into_error(self, server: &str, mask: impl Fn(&str) -> String) -> Error {
         let (code, next) = match self {
             Self::NeedsLogin => (Code::ServerAwaitingOauth, Next::Login(server.into())),
-            Self::Refused(_) => (Code::AuthRequired, Next::Advice("Check the credentials that are configured for it.".into())),
-            Self::TimedOut(_) => (Code::RequestTimeout, Next::Advice("Check whether it took effect. To allow longer, raise the timeout or the server's requestTimeout.".into())),
-            Self::TooLarge(_) => (Code::LimitExceeded, Next::Advice("Ask for less, or raise maxMessageBytes in the config.".into())),
+            Self::Refused(_) => {
+                (Code::AuthRequired, Next::Advice("Check the credentials that are configured for it.".into()))
+            }
+            Self::TimedOut(_) => (
+                Code::RequestTimeout,
+                Next::Advice(
+                    "Check whether it took effect. To allow longer, raise the timeout or the server's requestTimeout."
+                        .into(),
+                ),
+            ),
+            Self::TooLarge(_) => {
+                (Code::LimitExceeded, Next::Advice("Ask for less, or raise maxMessageBytes in the config.".into()))
+            }
             Self::Rpc { .. } | Self::Unreadable(_) => (Code::BackendError, Next::Logs(server.into())),
             _ => (Code::TransportError, Next::Logs(server.into())),
         };

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use rmcp::model::{ClientConfig, ElicitRequestParams, ElicitResult, ElicitationAction, ProtocolVersion, ServerPeerInfo};
+use rmcp::model::{
+    ClientConfig, ElicitRequestParams, ElicitResult, ElicitationAction, ProtocolVersion, ServerPeerInfo,
+};
 use rmcp::service::{ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RequestContext};
 use rmcp::{ClientHandler, ErrorData, RoleClient};
 use serde::{Deserialize, Serialize};
@@ -42,12 +44,22 @@ pub enum Dialer<'a> {
 }
 
 impl<'a> Dialer<'a> {
-    pub async fn connect_backend(definition: &'a Definition, remembered: Option<Route>, paths: &Paths, log: Arc<Log>) -> Result<(Connection, Route), Fault> {
+    pub async fn connect_backend(
+        definition: &'a Definition,
+        remembered: Option<Route>,
+        paths: &Paths,
+        log: Arc<Log>,
+    ) -> Result<(Connection, Route), Fault> {
         let dialer = match &definition.launch {
             Launch::Process(process) => Self::Process { definition, process, log },
             Launch::Web(web) => {
                 let endpoint = Endpoint::of_backend(web, &definition.ambient, paths).map_err(Fault::Unreachable)?;
-                Self::Web { endpoint, message_limit: definition.message_limit, greeting: Object::default(), proposed_session: None }
+                Self::Web {
+                    endpoint,
+                    message_limit: definition.message_limit,
+                    greeting: Object::default(),
+                    proposed_session: None,
+                }
             }
         };
         let mut routes = routes(definition);
@@ -104,10 +116,18 @@ impl<'a> Dialer<'a> {
         let (inbox, incoming) = Inbox::new(limit);
         let inbox = Arc::new(inbox);
         let carrier = match (self, route) {
-            (Self::Process { definition, process, log }, _) => Carrier::Child(Child::spawn(definition, process, inbox.clone(), log.clone())?.into()),
-            (Self::Web { endpoint, .. }, Route::LegacySse) => Carrier::LegacySse(LegacySse::open(endpoint.clone(), inbox.clone()).await?.into()),
+            (Self::Process { definition, process, log }, _) => {
+                Carrier::Child(Child::spawn(definition, process, inbox.clone(), log.clone())?.into())
+            }
+            (Self::Web { endpoint, .. }, Route::LegacySse) => {
+                Carrier::LegacySse(LegacySse::open(endpoint.clone(), inbox.clone()).await?.into())
+            }
             (Self::Web { endpoint, proposed_session, .. }, _) => {
-                let (session, version) = if route == Route::Modern { (None, Some(ProtocolVersion::V_2026_07_28)) } else { (proposed_session.clone(), None) };
+                let (session, version) = if route == Route::Modern {
+                    (None, Some(ProtocolVersion::V_2026_07_28))
+                } else {
+                    (proposed_session.clone(), None)
+                };
                 Carrier::Streamable(Streamable::new(endpoint.clone(), inbox.clone(), session, version).into())
             }
         };
@@ -120,18 +140,24 @@ impl<'a> Dialer<'a> {
 fn routes(definition: &Definition) -> Vec<Route> {
     let mut routes = match &definition.launch {
         Launch::Web(web) if web.transport == Some(Transport::Sse) => vec![Route::LegacySse],
-        Launch::Web(web) if web.transport.is_none() && web.url.path().trim_end_matches('/').ends_with("/sse") => vec![Route::LegacySse, Route::Legacy, Route::Modern],
+        Launch::Web(web) if web.transport.is_none() && web.url.path().trim_end_matches('/').ends_with("/sse") => {
+            vec![Route::LegacySse, Route::Legacy, Route::Modern]
+        }
         Launch::Web(web) if web.transport.is_none() => vec![Route::Legacy, Route::Modern, Route::LegacySse],
         _ => vec![Route::Legacy, Route::Modern],
     };
-    routes.retain(|route| definition.protocol == Protocol::Auto || (definition.protocol == Protocol::Modern) == (*route == Route::Modern));
+    routes.retain(|route| {
+        definition.protocol == Protocol::Auto || (definition.protocol == Protocol::Modern) == (*route == Route::Modern)
+    });
     routes
 }
 
 async fn explain(error: ClientInitializeError, carrier: Carrier) -> Fault {
     use ClientInitializeError::{ConnectionClosed, JsonRpcError, NoCompatibleProtocolVersion, TransportError};
     match (error, carrier) {
-        (ConnectionClosed(_) | TransportError { .. }, Carrier::Child(child)) => Fault::Broken(child.ending.clone().await),
+        (ConnectionClosed(_) | TransportError { .. }, Carrier::Child(child)) => {
+            Fault::Broken(child.ending.clone().await)
+        }
         (TransportError { error, .. }, _) => super::connection::fault_in(error),
         (JsonRpcError(error), _) => Fault::Rpc { code: error.code.0.into(), message: error.message.into() },
         (error @ (ConnectionClosed(_) | NoCompatibleProtocolVersion { .. }), _) => Fault::Broken(error.to_string()),
@@ -152,7 +178,11 @@ impl ClientHandler for Client {
         serde_json::from_value(info).expect("the description is valid")
     }
 
-    async fn create_elicitation(&self, _: ElicitRequestParams, _: RequestContext<RoleClient>) -> Result<ElicitResult, ErrorData> {
+    async fn create_elicitation(
+        &self,
+        _: ElicitRequestParams,
+        _: RequestContext<RoleClient>,
+    ) -> Result<ElicitResult, ErrorData> {
         Ok(ElicitResult::new(ElicitationAction::Decline))
     }
 }

@@ -27,14 +27,18 @@ pub fn add_parameters(schema: &Value, arguments: &Object, headers: &mut Vec<(Str
         let Some(value) = arguments.get(name).filter(|value| !value.is_null()) else { continue };
         match (value.object(), property["x-mcp-header"].as_str()) {
             (Some(inner), _) => add_parameters(property, &inner, headers),
-            (None, Some(header)) => headers.push((format!("mcp-param-{header}"), encode(&value.text().unwrap_or(value.as_str().into())))),
+            (None, Some(header)) => {
+                headers.push((format!("mcp-param-{header}"), encode(&value.text().unwrap_or(value.as_str().into()))))
+            }
             (None, None) => {}
         }
     }
 }
 
 pub fn encode(value: &str) -> String {
-    let is_plain = value.trim() == value && value.bytes().all(|byte| (0x20..0x7f).contains(&byte)) && !value.starts_with("=?base64?");
+    let is_plain = value.trim() == value
+        && value.bytes().all(|byte| (0x20..0x7f).contains(&byte))
+        && !value.starts_with("=?base64?");
     if is_plain { value.into() } else { format!("=?base64?{}?=", BASE64_STANDARD.encode(value)) }
 }
 

@@ -37,7 +37,16 @@ pub struct Inbox {
 impl Inbox {
     pub fn new(message_limit: usize) -> (Self, mpsc::UnboundedReceiver<ServerJsonRpcMessage>) {
         let (to_rmcp, for_rmcp) = mpsc::unbounded_channel();
-        (Self { waiters: Mutex::default(), to_rmcp, message_limit, tools_changed: Notify::new(), closed: CancellationToken::new() }, for_rmcp)
+        (
+            Self {
+                waiters: Mutex::default(),
+                to_rmcp,
+                message_limit,
+                tools_changed: Notify::new(),
+                closed: CancellationToken::new(),
+            },
+            for_rmcp,
+        )
     }
 
     pub fn expect(&self, id: i64, waiter: Waiter) {
@@ -58,7 +67,14 @@ impl Inbox {
             }
             Err(Malformed { id: Some(id), is_request: false, reason }) => {
                 let id = number(&id)?;
-                self.fail(id, if reason == lines::TOO_LONG { Fault::TooLarge(self.message_limit) } else { Fault::Unreadable(reason) });
+                self.fail(
+                    id,
+                    if reason == lines::TOO_LONG {
+                        Fault::TooLarge(self.message_limit)
+                    } else {
+                        Fault::Unreadable(reason)
+                    },
+                );
                 return Some(id);
             }
             Ok(Message::Notification { method, params }) => self.notify(&method, params),
@@ -72,7 +88,10 @@ impl Inbox {
         match (self.forget(id), outcome) {
             (Some(waiter), outcome) => self.release(id, &waiter, outcome.map_err(|error| Fault::of_rpc_error(&error))),
             (None, Ok(result)) => self.pass_on(Frame::result(&Json::of(&id), &result)),
-            (None, Err(error)) => self.pass_on(Frame::error(Some(&Json::of(&id)), &error.decode().unwrap_or_else(|| ErrorData::internal_error(error.to_string(), None)))),
+            (None, Err(error)) => self.pass_on(Frame::error(
+                Some(&Json::of(&id)),
+                &error.decode().unwrap_or_else(|| ErrorData::internal_error(error.to_string(), None)),
+            )),
         }
     }
 
@@ -92,11 +111,14 @@ impl Inbox {
     fn notify(&self, method: &str, params: Object) {
         match method {
             "notifications/progress" => {
-                let waiter = params.get("progressToken").and_then(number).and_then(|id| lock(&self.waiters).get(&id).cloned());
+                let waiter =
+                    params.get("progressToken").and_then(number).and_then(|id| lock(&self.waiters).get(&id).cloned());
                 let _ = waiter.map(|waiter| waiter.arrivals.send(Arrival::Progress(params)));
             }
             "notifications/tools/list_changed" => self.tools_changed.notify_one(),
-            "notifications/subscriptions/acknowledged" | "notifications/cancelled" => self.pass_on(Frame::notification(method, &params)),
+            "notifications/subscriptions/acknowledged" | "notifications/cancelled" => {
+                self.pass_on(Frame::notification(method, &params))
+            }
             _ => {}
         }
     }
@@ -105,9 +127,12 @@ impl Inbox {
     /// it goes to rmcp, which declines it: a guess could put it to the wrong person.
     fn ask(&self, id: Json, method: &str, params: Object, stream: Option<i64>) {
         let waiters = lock(&self.waiters);
-        let mut askable = waiters.iter().filter(|(id, waiter)| waiter.can_be_asked && stream.is_none_or(|stream| stream == **id));
+        let mut askable =
+            waiters.iter().filter(|(id, waiter)| waiter.can_be_asked && stream.is_none_or(|stream| stream == **id));
         match (method, askable.next(), askable.next()) {
-            ("elicitation/create", Some((_, waiter)), None) => drop(waiter.arrivals.send(Arrival::Question { id, params })),
+            ("elicitation/create", Some((_, waiter)), None) => {
+                drop(waiter.arrivals.send(Arrival::Question { id, params }))
+            }
             _ => self.pass_on(Frame::request(&id, method, &params)),
         }
     }

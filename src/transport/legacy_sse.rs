@@ -19,7 +19,8 @@ pub struct LegacySse {
 
 impl LegacySse {
     pub async fn open(endpoint: Endpoint, inbox: Arc<Inbox>) -> Result<Self, Fault> {
-        let response = endpoint.send(|client| client.get(endpoint.url.clone()).header(ACCEPT, "text/event-stream")).await?;
+        let response =
+            endpoint.send(|client| client.get(endpoint.url.clone()).header(ACCEPT, "text/event-stream")).await?;
         if !response.status().is_success() || !web::is_event_stream(&response) {
             return Err(Fault::Status(response.status().as_u16()));
         }
@@ -44,7 +45,9 @@ impl LegacySse {
 
     pub async fn send(&self, frame: Frame) -> Result<(), Fault> {
         let body = frame.into_bytes();
-        let post = |client: &reqwest::Client| client.post(self.messages.clone()).header(CONTENT_TYPE, "application/json").body(body.clone());
+        let post = |client: &reqwest::Client| {
+            client.post(self.messages.clone()).header(CONTENT_TYPE, "application/json").body(body.clone())
+        };
         match self.endpoint.send(post).await?.status() {
             status if status.is_success() => Ok(()),
             status => Err(Fault::Status(StatusCode::as_u16(&status))),

@@ -103,7 +103,10 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
 pub type Outbox = mpsc::UnboundedSender<Frame>;
 
 /// Writes until every sender is gone. Messages that are ready together share one write.
-pub async fn write_frames(frames: &mut mpsc::UnboundedReceiver<Frame>, sink: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
+pub async fn write_frames(
+    frames: &mut mpsc::UnboundedReceiver<Frame>,
+    sink: &mut (impl AsyncWrite + Unpin),
+) -> io::Result<()> {
     let (mut batch, mut pending) = (Vec::new(), Vec::new());
     while frames.recv_many(&mut batch, 64).await > 0 {
         for part in batch.drain(..).flat_map(|frame: Frame| frame.text("\n").into_parts()) {

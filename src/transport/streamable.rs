@@ -45,7 +45,12 @@ impl Default for Resumption {
 }
 
 impl Streamable {
-    pub fn new(endpoint: Endpoint, inbox: Arc<Inbox>, session: Option<String>, version: Option<ProtocolVersion>) -> Self {
+    pub fn new(
+        endpoint: Endpoint,
+        inbox: Arc<Inbox>,
+        session: Option<String>,
+        version: Option<ProtocolVersion>,
+    ) -> Self {
         Self { endpoint, inbox, session: session.into(), version: version.into() }
     }
 
@@ -68,7 +73,9 @@ impl Streamable {
             return Err(Fault::SessionExpired);
         }
         match post.id {
-            Some(id) if response.status().is_success() && web::is_event_stream(&response) => self.follow(response, id).await,
+            Some(id) if response.status().is_success() && web::is_event_stream(&response) => {
+                self.follow(response, id).await
+            }
             Some(id) => self.read_body(response, id).await,
             None if response.status().is_success() => Ok(()),
             None => Err(Fault::Status(response.status().as_u16())),
@@ -89,7 +96,9 @@ impl Streamable {
         let status = response.status();
         let message = Line::Whole(web::body(response, self.inbox.message_limit).await?).message().await;
         // Revision 2026-07-28 gives some JSON-RPC errors a status in the 400s.
-        let is_rpc_refusal = status.is_client_error() && self.is_modern() && matches!(message, Ok(Message::Response { outcome: Err(_), .. }));
+        let is_rpc_refusal = status.is_client_error()
+            && self.is_modern()
+            && matches!(message, Ok(Message::Response { outcome: Err(_), .. }));
         if !status.is_success() && !is_rpc_refusal {
             return Err(Fault::Status(status.as_u16()));
         }
@@ -157,10 +166,17 @@ impl Streamable {
 
     async fn request(&self, method: Method, body: Bytes, extra: &[(String, String)]) -> Result<Response, Fault> {
         let session = lock(&self.session).clone().map(|id| (headers::SESSION.to_owned(), id));
-        let version = lock(&self.version).as_ref().map(|version| (headers::VERSION.to_owned(), version.as_str().to_owned()));
+        let version =
+            lock(&self.version).as_ref().map(|version| (headers::VERSION.to_owned(), version.as_str().to_owned()));
         let build = |client: &reqwest::Client| {
-            let request = client.request(method.clone(), self.endpoint.url.clone()).header(ACCEPT, "application/json, text/event-stream");
-            let request = session.iter().chain(&version).chain(extra).fold(request, |request, (name, value)| request.header(name, value));
+            let request = client
+                .request(method.clone(), self.endpoint.url.clone())
+                .header(ACCEPT, "application/json, text/event-stream");
+            let request = session
+                .iter()
+                .chain(&version)
+                .chain(extra)
+                .fold(request, |request, (name, value)| request.header(name, value));
             if body.is_empty() { request } else { request.header(CONTENT_TYPE, "application/json").body(body.clone()) }
         };
         self.endpoint.send(build).await

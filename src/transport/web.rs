@@ -27,8 +27,13 @@ pub fn is_loopback(url: &Url) -> bool {
 
 /// A client for `url` under a caller's proxy and CA settings, which need not be this process's.
 pub fn client(url: &Url, env: &BTreeMap<String, String>) -> Result<ClientBuilder, String> {
-    let setting = |name: &str| [name.to_lowercase(), name.into()].iter().find_map(|name| env.get(name)).filter(|value| !value.is_empty());
-    let mut builder = Client::builder().user_agent(concat!("toolspan/", env!("CARGO_PKG_VERSION"))).connect_timeout(Duration::from_secs(15)).no_proxy();
+    let setting = |name: &str| {
+        [name.to_lowercase(), name.into()].iter().find_map(|name| env.get(name)).filter(|value| !value.is_empty())
+    };
+    let mut builder = Client::builder()
+        .user_agent(concat!("toolspan/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(Duration::from_secs(15))
+        .no_proxy();
     let scheme_proxy = if url.scheme() == "https" { "HTTPS_PROXY" } else { "HTTP_PROXY" };
     if let Some(proxy) = setting(scheme_proxy).or(setting("ALL_PROXY")).filter(|_| !is_loopback(url)) {
         let proxy = Proxy::all(proxy).map_err(|_| format!("{scheme_proxy} is not a valid proxy address"))?;
@@ -38,12 +43,17 @@ pub fn client(url: &Url, env: &BTreeMap<String, String>) -> Result<ClientBuilder
     if url.scheme() == "http" && is_loopback(url) {
         return Ok(builder.tls_certs_only([]));
     }
-    Ok(builder.tls_certs_merge(setting("SSL_CERT_FILE").and_then(|file| certificates(Path::new(file)).ok()).unwrap_or_default()))
+    Ok(builder.tls_certs_merge(
+        setting("SSL_CERT_FILE").and_then(|file| certificates(Path::new(file)).ok()).unwrap_or_default(),
+    ))
 }
 
 pub fn certificates(file: &Path) -> Result<Vec<Certificate>, String> {
     let pem = std::fs::read(file).map_err(|error| error.to_string())?;
-    Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty()).ok_or_else(|| "it holds no PEM certificate".into())
+    Certificate::from_pem_bundle(&pem)
+        .ok()
+        .filter(|found| !found.is_empty())
+        .ok_or_else(|| "it holds no PEM certificate".into())
 }
 
 /// Follows only a redirect that repeats the request at the same origin, as for a missing slash.
@@ -69,11 +79,13 @@ impl Endpoint {
         let mut headers = HeaderMap::new();
         for (name, value) in &web.headers {
             let pair = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
-            let (name, value) = pair.ok_or_else(|| format!("its header `{name}` has a character that HTTP does not allow"))?;
+            let (name, value) =
+                pair.ok_or_else(|| format!("its header `{name}` has a character that HTTP does not allow"))?;
             headers.insert(name, value);
         }
         let local_client = is_loopback(&web.url).then(|| client.clone());
-        let authorizer = (!headers.contains_key(AUTHORIZATION)).then(|| Arc::new(Authorizer::new(web, paths, local_client)));
+        let authorizer =
+            (!headers.contains_key(AUTHORIZATION)).then(|| Arc::new(Authorizer::new(web, paths, local_client)));
         Ok(Self { client, url: web.url.clone(), headers, authorizer })
     }
 
@@ -127,7 +139,8 @@ pub fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
 }
 
 pub fn is_event_stream(response: &Response) -> bool {
-    header(response, CONTENT_TYPE.as_str()).is_some_and(|kind| kind.to_ascii_lowercase().starts_with("text/event-stream"))
+    header(response, CONTENT_TYPE.as_str())
+        .is_some_and(|kind| kind.to_ascii_lowercase().starts_with("text/event-stream"))
 }
 
 pub async fn body(mut response: Response, limit: usize) -> Result<Bytes, Fault> {
@@ -155,7 +168,9 @@ pub fn events(response: Response, limit: usize) -> impl Stream<Item = Result<sse
     Box::pin(sse_stream::SseStream::from_bytes_stream(chunks).map(move |event| {
         unparsed.store(0, Ordering::Relaxed);
         event.map_err(|error| match error {
-            sse_stream::Error::Body(cause) => cause.downcast().map_or_else(|other| Fault::Broken(other.to_string()), |fault| *fault),
+            sse_stream::Error::Body(cause) => {
+                cause.downcast().map_or_else(|other| Fault::Broken(other.to_string()), |fault| *fault)
+            }
             other => Fault::Broken(other.to_string()),
         })
     }))

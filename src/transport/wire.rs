@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use futures_util::future::{BoxFuture, FutureExt, ready};
 use rmcp::RoleClient;
-use rmcp::model::{ClientJsonRpcMessage, ClientNotification, GetExtensions, GetMeta, JsonRpcMessage, NumberOrString, ServerJsonRpcMessage};
+use rmcp::model::{
+    ClientJsonRpcMessage, ClientNotification, GetExtensions, GetMeta, JsonRpcMessage, NumberOrString,
+    ServerJsonRpcMessage,
+};
 use tokio::sync::mpsc;
 
 use super::Fault;
@@ -60,7 +63,9 @@ impl rmcp::transport::Transport<RoleClient> for Wire {
                     return self.send_raw(id, raw, &Json::of(request.request.get_meta()), post);
                 }
                 if request.request.method() == "initialize" {
-                    self.greeting.iter().for_each(|(key, value)| drop(request.request.get_meta_mut().insert(key.into(), value.to_value())));
+                    self.greeting.iter().for_each(|(key, value)| {
+                        drop(request.request.get_meta_mut().insert(key.into(), value.to_value()))
+                    });
                 }
             }
             JsonRpcMessage::Notification(notification) => {

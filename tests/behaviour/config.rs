@@ -54,7 +54,7 @@ fn a_broken_file_or_policy_stops_everything() {
         (r#""policy": {"deny": ["*"]}, "policy": {}"#, "written twice"),
         (r#""polcy": {}"#, "did you mean `policy`"),
         (r#""serve": {"allowedHost": []}"#, "unknown field"),
-        (r#""open": {"#, "line 2"),
+        (r#""open": }"#, "line 2"),
     ] {
         sandbox.write(FILE, format!("{{{servers},\n{rest}}}"));
         sandbox.run("run demo/counter").fails(1, expected);

@@ -44,7 +44,13 @@ fn targets_and_their_tokens() {
             .join("\n")
     );
 
-    assert_has(client.on_terminal("auth login", &[("Token", &admin)]), "Logged in.");
+    let screen = client.on_terminal_then("auth login", 1, |_, _, keyboard| {
+        eventually("echo is off", || {
+            !rustix::termios::tcgetattr(&keyboard).unwrap().local_modes.contains(rustix::termios::LocalModes::ECHO)
+        });
+        std::io::Write::write_all(keyboard, format!("{admin}\n").as_bytes()).is_ok()
+    });
+    assert!(screen.contains("Logged in.") && !screen.contains(&admin), "{screen}");
     client.ok("mcp restart demo");
     assert_has(client.run("run demo/counter"), "1\n! toolspan: Server `demo` has been started again");
     let ad_hoc = |line: &str| {

@@ -34,7 +34,8 @@ pub struct Lexicon {
     alike: FxHashMap<(u8, usize), Vec<Box<str>>>,
 }
 
-static STOP_WORDS: LazyLock<FxHashSet<&str>> = LazyLock::new(|| lines(include_str!("stop_words.txt")).flat_map(str::split_whitespace).collect());
+static STOP_WORDS: LazyLock<FxHashSet<&str>> =
+    LazyLock::new(|| lines(include_str!("stop_words.txt")).flat_map(str::split_whitespace).collect());
 
 /// For each stem, the stems that mean much the same in software work.
 static SYNONYMS: LazyLock<FxHashMap<String, Vec<String>>> = LazyLock::new(|| {
@@ -87,7 +88,13 @@ impl Lexicon {
             parts.extend(halves.map(|halves| (*number, halves)));
         }
         for name in names {
-            let halves: Vec<u32> = name.iter().filter_map(|word| parts.get(word)).flatten().filter(|half| !name.contains(half)).copied().collect();
+            let halves: Vec<u32> = name
+                .iter()
+                .filter_map(|word| parts.get(word))
+                .flatten()
+                .filter(|half| !name.contains(half))
+                .copied()
+                .collect();
             name.extend(halves);
         }
     }
@@ -105,11 +112,18 @@ impl Lexicon {
         let mut words: Vec<String> = Vec::new();
         words::split(query, |word| words.push(word.into()));
         // `screen shot` and `check out` also mean their joined forms.
-        let joined = words.windows(2).filter(|pair| pair.iter().all(|word| word.is_ascii() && word.len() > 1)).map(<[_]>::concat);
+        let joined = words
+            .windows(2)
+            .filter(|pair| pair.iter().all(|word| word.is_ascii() && word.len() > 1))
+            .map(<[_]>::concat);
         let joined: Vec<_> = joined.filter(|word| self.words.contains_key(word.as_str())).collect();
         let mut seen = FxHashSet::default();
         let mut parts = Vec::new();
-        for word in words.iter().chain(&joined).filter(|word| !STOP_WORDS.contains(word.as_str()) && word.len() <= LONGEST_WORD && seen.insert(*word)) {
+        for word in words
+            .iter()
+            .chain(&joined)
+            .filter(|word| !STOP_WORDS.contains(word.as_str()) && word.len() <= LONGEST_WORD && seen.insert(*word))
+        {
             parts.push(self.readings(word));
             parts.extend(self.words.get(word.as_str()).map(|term| vec![Reading { term: *term, weight: SPELLING }]));
         }
@@ -137,10 +151,17 @@ impl Lexicon {
         };
         let letters = |word: &str| word.bytes().fold(0u32, |set, letter| set | 1 << (letter % 32));
         let is_slip = |known: &str| {
-            known.len().abs_diff(word.len()) <= edits && (letters(known) ^ letters(word)).count_ones() as usize <= 2 * edits && strsim::osa_distance(word, known) <= edits
+            known.len().abs_diff(word.len()) <= edits
+                && (letters(known) ^ letters(word)).count_ones() as usize <= 2 * edits
+                && strsim::osa_distance(word, known) <= edits
         };
-        let candidates = (word.len() - edits..=word.len() + 6).filter_map(|length| self.alike.get(&(word.as_bytes()[0], length))).flatten();
+        let candidates = (word.len() - edits..=word.len() + 6)
+            .filter_map(|length| self.alike.get(&(word.as_bytes()[0], length)))
+            .flatten();
         let close = candidates.filter(|known| known.starts_with(word) || is_slip(known));
-        close.take(8).map(|known| Reading { term: self.stem_of[self.words[known] as usize], weight: CORRECTION }).collect()
+        close
+            .take(8)
+            .map(|known| Reading { term: self.stem_of[self.words[known] as usize], weight: CORRECTION })
+            .collect()
     }
 }

@@ -44,12 +44,17 @@ impl Index {
         let mut lexicon = Lexicon::default();
         let (mut documents, mut texts) = (Vec::new(), Vec::new());
         for server in &catalog.servers {
-            let instructions = lexicon.learn(&crate::model::text::clip(server.instructions().map_or("", String::as_str), 1000));
+            let instructions =
+                lexicon.learn(&crate::model::text::clip(server.instructions().map_or("", String::as_str), 1000));
             for tool in server.tools() {
                 let mut fields = own_fields(server.name(), tool, &mut lexicon);
                 fields[FIELDS - 1].clone_from(&instructions);
                 texts.push(fields);
-                documents.push(Document { server: server.name().into(), tool: tool.clone(), is_deprecated: is_deprecated(tool) });
+                documents.push(Document {
+                    server: server.name().into(),
+                    tool: tool.clone(),
+                    is_deprecated: is_deprecated(tool),
+                });
             }
         }
         lexicon.split_compounds(texts.iter_mut().flat_map(|fields| &mut fields[..2]));
@@ -67,7 +72,9 @@ impl Index {
         let best = scores.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
         for (at, score) in scores.iter_mut().enumerate() {
             *score = match similarity.map(|similarity| similarity[at]) {
-                Some(meaning) if *score > 0.0 || meaning >= LEAST_SIMILARITY => LEXICAL_SHARE * *score / best + (1.0 - LEXICAL_SHARE) * meaning.max(0.0),
+                Some(meaning) if *score > 0.0 || meaning >= LEAST_SIMILARITY => {
+                    LEXICAL_SHARE * *score / best + (1.0 - LEXICAL_SHARE) * meaning.max(0.0)
+                }
                 _ => *score / best,
             };
         }
@@ -94,7 +101,10 @@ impl Index {
         let query = query.trim();
         let (server, name) = query.split_once('/').unwrap_or_default();
         let called = |name: &str| self.by_name.get(&words::name_key(name)).into_iter().flatten().copied();
-        let mut named: Vec<_> = called(name).filter(|at| self.documents[*at as usize].server.eq_ignore_ascii_case(server)).chain(called(query)).collect();
+        let mut named: Vec<_> = called(name)
+            .filter(|at| self.documents[*at as usize].server.eq_ignore_ascii_case(server))
+            .chain(called(query))
+            .collect();
         let is_exact = |at: &u32| [query, name].contains(&self.documents[*at as usize].tool.name.as_str());
         if named.iter().any(is_exact) {
             named.retain(is_exact);
@@ -108,7 +118,8 @@ impl Index {
         let mut counted = vec![(u32::MAX, 0.0f32); self.documents.len()];
         for (word, readings) in (0..).zip(self.lexicon.read(query)) {
             // A rare synonym must not outweigh the common word that it stands for.
-            let ceiling = readings.first().filter(|first| first.weight >= 1.0).map_or(f32::MAX, |own| self.rarity(own.term));
+            let ceiling =
+                readings.first().filter(|first| first.weight >= 1.0).map_or(f32::MAX, |own| self.rarity(own.term));
             for reading in readings {
                 let weight = reading.weight * self.rarity(reading.term).min(ceiling);
                 for &(document, strength) in &self.postings[reading.term as usize] {
@@ -146,12 +157,18 @@ fn own_fields(server: &str, tool: &Tool, lexicon: &mut Lexicon) -> Fields {
 fn parameter_text(schema: &Value, names: &mut String, details: &mut String) {
     for (keyword, value) in schema.as_object().into_iter().flatten() {
         match (keyword.as_str(), value) {
-            ("properties" | "$defs" | "definitions", Value::Object(fields)) => fields.iter().for_each(|(name, field)| {
-                names.extend([name, " "]);
-                parameter_text(field, names, details);
-            }),
-            ("description" | "enum", _) => details.extend(super::schema::one_or_many(Some(value)).iter().filter_map(Value::as_str).flat_map(|text| [text, " "])),
-            ("items" | "anyOf" | "oneOf" | "allOf", _) => super::schema::one_or_many(Some(value)).iter().for_each(|inner| parameter_text(inner, names, details)),
+            ("properties" | "$defs" | "definitions", Value::Object(fields)) => {
+                fields.iter().for_each(|(name, field)| {
+                    names.extend([name, " "]);
+                    parameter_text(field, names, details);
+                })
+            }
+            ("description" | "enum", _) => details.extend(
+                super::schema::one_or_many(Some(value)).iter().filter_map(Value::as_str).flat_map(|text| [text, " "]),
+            ),
+            ("items" | "anyOf" | "oneOf" | "allOf", _) => {
+                super::schema::one_or_many(Some(value)).iter().for_each(|inner| parameter_text(inner, names, details))
+            }
             _ => {}
         }
     }
@@ -187,5 +204,7 @@ fn is_deprecated(tool: &Tool) -> bool {
     let description = tool.description.as_deref().unwrap_or_default();
     let lower = description.to_lowercase();
     let marks = ["(deprecated", "[deprecated", "deprecated:", "tool is deprecated", ". deprecated"];
-    description.contains("DEPRECATED") || lower.trim_start().starts_with("deprecated") || marks.iter().any(|mark| lower.contains(mark))
+    description.contains("DEPRECATED")
+        || lower.trim_start().starts_with("deprecated")
+        || marks.iter().any(|mark| lower.contains(mark))
 }

@@ -20,7 +20,9 @@ fn class(character: char) -> Class {
         '0'..='9' => Class::Digit,
         '\0'..='\x7f' | '\u{30fb}' => Class::Separator,
         // Thai and Lao, Myanmar, Khmer, kana, Han and Hangul.
-        '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3040}'..='\u{30ff}' => Class::Unspaced,
+        '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3040}'..='\u{30ff}' => {
+            Class::Unspaced
+        }
         '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}' | '\u{20000}'..='\u{323af}' => Class::Unspaced,
         _ if character.is_uppercase() => Class::Upper,
         _ if character.is_alphanumeric() || is_combining_mark(character) => Class::Lower,

@@ -26,14 +26,28 @@ impl Extras {
     }
 
     /// Returns the changes that belong in our config itself.
-    pub fn gather(&mut self, config: &Path, own: &Document, paths: &Paths, lines: &mut Vec<String>) -> Result<Vec<Change>> {
-        let read = |name| Ok::<_, crate::model::Error>(Document::read(&config.with_file_name(name))?.map(|document| document.value).unwrap_or_default());
+    pub fn gather(
+        &mut self,
+        config: &Path,
+        own: &Document,
+        paths: &Paths,
+        lines: &mut Vec<String>,
+    ) -> Result<Vec<Change>> {
+        let read = |name| {
+            Ok::<_, crate::model::Error>(
+                Document::read(&config.with_file_name(name))?.map(|document| document.value).unwrap_or_default(),
+            )
+        };
         let mut say = |line: String| lines.push(format!("  {line}"));
 
         let known = Presets::read(paths)?;
         for (name, preset) in read("presets.json")?["presets"].as_object().into_iter().flatten() {
             let is_new = !known.names().contains(&name.as_str());
-            say(if is_new { format!("add the preset {name}") } else { format!("skip the preset {name}: there is one of that name") });
+            say(if is_new {
+                format!("add the preset {name}")
+            } else {
+                format!("skip the preset {name}: there is one of that name")
+            });
             self.presets.extend(is_new.then(|| (name.clone(), preset.clone())));
         }
 
@@ -41,7 +55,9 @@ impl Extras {
         for (name, target) in read("runtime-targets.json")?["targets"].as_object().into_iter().flatten() {
             match Target::new(Origin::Context(name.clone()), record(target, &secrets["credentials"][name])) {
                 _ if known.contains_key(name) => say(format!("skip the target {name}: there is one of that name")),
-                Ok(_) if target["insecureSkipVerify"] == true => say(format!("not carried over: the target {name}, whose certificate was not checked. Add it with --ca-file")),
+                Ok(_) if target["insecureSkipVerify"] == true => say(format!(
+                    "not carried over: the target {name}, whose certificate was not checked. Add it with --ca-file"
+                )),
                 Ok(target) => {
                     say(format!("add the target {name}: {}", target.record.url));
                     self.targets.push((name.clone(), target.record));
@@ -50,7 +66,9 @@ impl Extras {
             }
         }
 
-        let read_env = |path: &Path| Ok::<_, crate::model::Error>(variables::parse_env_file(&files::read_text(path)?.unwrap_or_default()));
+        let read_env = |path: &Path| {
+            Ok::<_, crate::model::Error>(variables::parse_env_file(&files::read_text(path)?.unwrap_or_default()))
+        };
         let known = read_env(&paths.beside_config(".env"))?;
         for (name, value) in read_env(&config.with_file_name(".env"))? {
             match known.get(&name) {
@@ -63,13 +81,24 @@ impl Extras {
             }
         }
 
-        let other_settings = read("config.toml")?.as_object().into_iter().flatten().map(|(key, _)| key.clone()).filter(|key| key != "port" && key != "host").collect::<Vec<_>>();
+        let other_settings = read("config.toml")?
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(key, _)| key.clone())
+            .filter(|key| key != "port" && key != "host")
+            .collect::<Vec<_>>();
         if !other_settings.is_empty() {
             say(format!("not carried over from config.toml: {}", other_settings.join(", ")));
         }
         let address = Serve::of_1mcp(config)?;
-        let settings = [("host", json!(address.host)), ("port", json!(address.port))].into_iter().filter(|(key, value)| !value.is_null() && own.value["serve"].get(key).is_none());
-        Ok(settings.inspect(|(key, value)| say(format!("serve on the {key} {value}"))).map(|(key, value)| Change::set(&["serve", key], value)).collect())
+        let settings = [("host", json!(address.host)), ("port", json!(address.port))]
+            .into_iter()
+            .filter(|(key, value)| !value.is_null() && own.value["serve"].get(key).is_none());
+        Ok(settings
+            .inspect(|(key, value)| say(format!("serve on the {key} {value}")))
+            .map(|(key, value)| Change::set(&["serve", key], value))
+            .collect())
     }
 
     pub fn apply(self, paths: &Paths) -> Result<()> {
@@ -83,7 +112,9 @@ impl Extras {
             })?;
         }
         if !self.variables.is_empty() {
-            files::edit(&paths.beside_config(".env"), |old| Ok(old.map(|old| format!("{}\n", old.trim_end())).unwrap_or_default() + &self.variables))?;
+            files::edit(&paths.beside_config(".env"), |old| {
+                Ok(old.map(|old| format!("{}\n", old.trim_end())).unwrap_or_default() + &self.variables)
+            })?;
         }
         Ok(())
     }

@@ -15,7 +15,8 @@ pub use socket::*;
 use crate::model::{Code, Error, Result};
 
 /// What a child needs to find programs and its user's home.
-pub const BASE_VARIABLES: &[&str] = &["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LANG", "LC_ALL", "TMPDIR", "TZ"];
+pub const BASE_VARIABLES: &[&str] =
+    &["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LANG", "LC_ALL", "TMPDIR", "TZ"];
 
 pub const BROWSER_COMMAND: &[&str] = if cfg!(target_os = "macos") { &["open"] } else { &["xdg-open"] };
 
@@ -57,7 +58,8 @@ pub fn host_name() -> String {
 
 /// What the person types, even when stdin is a pipe.
 pub fn keyboard() -> Option<fs::File> {
-    let own = std::io::IsTerminal::is_terminal(&std::io::stdin()).then(|| std::os::fd::AsFd::as_fd(&std::io::stdin()).try_clone_to_owned().ok());
+    let own = std::io::IsTerminal::is_terminal(&std::io::stdin())
+        .then(|| std::os::fd::AsFd::as_fd(&std::io::stdin()).try_clone_to_owned().ok());
     own.flatten().map(Into::into).or_else(|| fs::File::open("/dev/tty").ok())
 }
 

@@ -71,7 +71,11 @@ fn tell_reaper(change: i32) {
 pub fn reap() {
     let mut groups = HashSet::new();
     for change in io::stdin().lock().lines().map_while(Result::ok).filter_map(|line| line.parse::<i32>().ok()) {
-        if change > 1 { groups.insert(change) } else { groups.remove(&-change) };
+        if change > 1 {
+            groups.insert(change)
+        } else {
+            groups.remove(&-change)
+        };
     }
     let signal_all = |signal| {
         let groups = groups.iter().filter_map(|group| Pid::from_raw(*group));

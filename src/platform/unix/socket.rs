@@ -66,7 +66,8 @@ pub struct OwnStreams {
 impl OwnStreams {
     /// A terminal or a file cannot be lent, so a thread copies it through a pipe.
     pub fn new() -> io::Result<Self> {
-        let (mut input, mut output) = (io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?);
+        let (mut input, mut output) =
+            (io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?);
         let can_lend = |fd: &OwnedFd| matches!(file_type(fd), Ok(FileType::Fifo | FileType::Socket));
         if !can_lend(&input) {
             let (reader, mut writer) = io::pipe()?;

@@ -28,10 +28,13 @@ pub async fn serve(runtime: Arc<Runtime>, mut socket: Socket) -> Option<()> {
     match command {
         _ if runtime.leaving.is_cancelled() => send(&mut writer, Note::Retry).await,
         None => {
-            let error = Code::LocalRuntimeUnavailable.because(format!("The runtime is toolspan {}, and does not understand this command.", crate::VERSION));
+            let error = Code::LocalRuntimeUnavailable
+                .because(format!("The runtime is toolspan {}, and does not understand this command.", crate::VERSION));
             send(&mut writer, Note::Failed(error.command("serve --restart"))).await
         }
-        Some(Command::Ask(asker, request)) => converse(runtime.face.engine.start(&asker.into(), *request), lines, writer).await,
+        Some(Command::Ask(asker, request)) => {
+            converse(runtime.face.engine.start(&asker.into(), *request), lines, writer).await
+        }
         Some(Command::Attach(asker, options)) => {
             send(&mut writer, Note::Ready).await?;
             drop((lines, writer));
@@ -58,7 +61,11 @@ pub async fn serve(runtime: Arc<Runtime>, mut socket: Socket) -> Option<()> {
 }
 
 /// Returning early drops the request, which cancels it. So a command that vanishes cancels its call.
-async fn converse(mut running: Running, mut lines: LineReader<impl tokio::io::AsyncRead + Unpin>, mut writer: impl AsyncWrite + Unpin) -> Option<()> {
+async fn converse(
+    mut running: Running,
+    mut lines: LineReader<impl tokio::io::AsyncRead + Unpin>,
+    mut writer: impl AsyncWrite + Unpin,
+) -> Option<()> {
     loop {
         let step = tokio::select! {
             biased;

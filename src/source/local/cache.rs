@@ -30,7 +30,12 @@ pub fn load(paths: &Paths, definition: &Definition) -> Option<(Listing, Route)> 
 
 pub fn save(paths: &Paths, definition: &Definition, listing: &Listing, route: Route) {
     let path = path(paths, definition);
-    let cached = Json::of(&Cached { route, instructions: listing.instructions.clone(), tools: listing.definitions(), gap: listing.gap.clone() });
+    let cached = Json::of(&Cached {
+        route,
+        instructions: listing.instructions.clone(),
+        tools: listing.definitions(),
+        gap: listing.gap.clone(),
+    });
     // A server may quote its own settings in a description. Such a catalog stays in memory.
     if definition.secrets.appear_in(cached.as_str()) {
         let _ = std::fs::remove_file(path);

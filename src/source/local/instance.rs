@@ -36,9 +36,14 @@ pub enum Phase {
     Idle,
     /// Waiting for its turn to start.
     Queued,
-    Starting { since: Instant },
+    Starting {
+        since: Instant,
+    },
     Ready(Arc<Connection>),
-    Failed { error: Error, at: Instant },
+    Failed {
+        error: Error,
+        at: Instant,
+    },
     /// It is this very toolspan.
     Skipped,
 }
@@ -71,8 +76,25 @@ struct Usage {
 impl Instance {
     pub fn new(definition: &Arc<Definition>, changes: watch::Sender<u64>) -> Self {
         let (now, stop) = (Instant::now(), CancellationToken::new());
-        let state = State { phase: Phase::Idle, listing: None, listed_at: now, is_relisting: false, route: None, definition: definition.clone(), stop };
-        let usage = Usage { last_used: now, in_flight: 0, calls: 0, starts: 0, failures: 0, has_state: false, has_lost_state: false, is_retired: false };
+        let state = State {
+            phase: Phase::Idle,
+            listing: None,
+            listed_at: now,
+            is_relisting: false,
+            route: None,
+            definition: definition.clone(),
+            stop,
+        };
+        let usage = Usage {
+            last_used: now,
+            in_flight: 0,
+            calls: 0,
+            starts: 0,
+            failures: 0,
+            has_state: false,
+            has_lost_state: false,
+            is_retired: false,
+        };
         Self {
             key: definition.key.clone(),
             server: definition.server.clone(),
@@ -123,11 +145,18 @@ impl Instance {
 
     pub fn spare_since(&self) -> Option<Instant> {
         let usage = lock(&self.usage);
-        (matches!(self.state().phase, Phase::Ready(_)) && !usage.has_state && usage.in_flight == 0).then_some(usage.last_used)
+        (matches!(self.state().phase, Phase::Ready(_)) && !usage.has_state && usage.in_flight == 0)
+            .then_some(usage.last_used)
     }
 
     /// Starts it if it is idle, or if it failed at least `rest` ago and its back-off has passed.
-    pub fn start(self: &Arc<Self>, pool: &Arc<Pool>, definition: &Arc<Definition>, most_instances: Option<usize>, rest: Duration) {
+    pub fn start(
+        self: &Arc<Self>,
+        pool: &Arc<Pool>,
+        definition: &Arc<Definition>,
+        most_instances: Option<usize>,
+        rest: Duration,
+    ) {
         let may_start = match &self.state().phase {
             Phase::Idle => true,
             // A login may have happened at any moment.
@@ -140,7 +169,9 @@ impl Instance {
             self.read_cache(&pool.paths);
             self.stop();
             let stop = CancellationToken::new();
-            self.update(|state| (state.phase, state.definition, state.stop) = (Phase::Queued, definition.clone(), stop.clone()));
+            self.update(|state| {
+                (state.phase, state.definition, state.stop) = (Phase::Queued, definition.clone(), stop.clone())
+            });
             pool.tasks.spawn(supervisor::run(self.clone(), pool.clone(), definition.clone(), most_instances, stop));
         }
     }
@@ -185,7 +216,11 @@ impl Instance {
     pub fn enter(&self) -> Result<InFlight<'_>> {
         let mut usage = lock(&self.usage);
         if usage.in_flight >= limits::CALLS_PER_BACKEND {
-            return Err(Error::too_large(&format!("The load on server `{}`", self.server), limits::CALLS_PER_BACKEND, "calls in flight"));
+            return Err(Error::too_large(
+                &format!("The load on server `{}`", self.server),
+                limits::CALLS_PER_BACKEND,
+                "calls in flight",
+            ));
         }
         usage.in_flight += 1;
         usage.calls += 1;
@@ -207,7 +242,11 @@ impl Instance {
     }
 
     pub async fn settled(&self) {
-        let _ = self.state.subscribe().wait_for(|state| !matches!(state.phase, Phase::Queued | Phase::Starting { .. })).await;
+        let _ = self
+            .state
+            .subscribe()
+            .wait_for(|state| !matches!(state.phase, Phase::Queued | Phase::Starting { .. }))
+            .await;
     }
 
     /// Whether [`Self::listed`] would wait.
@@ -221,13 +260,18 @@ impl Instance {
             return;
         }
         let mut state = self.state.subscribe();
-        let _ = tokio::time::timeout(LISTING_WAIT, state.wait_for(|state| state.listing.is_some() || !matches!(state.phase, Phase::Queued))).await;
+        let _ = tokio::time::timeout(
+            LISTING_WAIT,
+            state.wait_for(|state| state.listing.is_some() || !matches!(state.phase, Phase::Queued)),
+        )
+        .await;
         let since = match state.borrow().phase {
             Phase::Starting { since } => since,
             Phase::Queued => return,
             _ => Instant::now(),
         };
-        let _ = tokio::time::timeout_at((since + LISTING_WAIT).into(), state.wait_for(|state| !state.is_listing())).await;
+        let _ =
+            tokio::time::timeout_at((since + LISTING_WAIT).into(), state.wait_for(|state| !state.is_listing())).await;
     }
 
     /// Has a connected backend list its tools again, unless it did within `max_age`.
@@ -254,7 +298,11 @@ impl Instance {
             protocol: connection.map(|connection| connection.server.protocol_version.to_string()),
             starts: usage.starts,
             calls: usage.calls,
-            directory: if let Launch::Process(process) = &state.definition.launch { Some(process.directory.display().to_string()) } else { None },
+            directory: if let Launch::Process(process) = &state.definition.launch {
+                Some(process.directory.display().to_string())
+            } else {
+                None
+            },
             error,
         }
     }
@@ -270,7 +318,9 @@ impl State {
             Phase::Idle => (Status::Idle, None),
             Phase::Queued | Phase::Starting { .. } => (Status::Loading, None),
             Phase::Ready(_) => (Status::Connected, None),
-            Phase::Failed { error, .. } if error.code == Code::ServerAwaitingOauth => (Status::AwaitingOauth, Some(error.message.clone())),
+            Phase::Failed { error, .. } if error.code == Code::ServerAwaitingOauth => {
+                (Status::AwaitingOauth, Some(error.message.clone()))
+            }
             Phase::Failed { error, .. } => (Status::Failed, Some(error.message.clone())),
             Phase::Skipped => (Status::Disabled, Some("skipped, because it is this toolspan itself".into())),
         }

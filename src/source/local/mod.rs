@@ -47,11 +47,17 @@ impl Local {
         // known which instances nobody describes any more.
         let outdated: Vec<_> = rosters.extract_if(.., |old| old.caller == *caller || !old.is_current()).collect();
         let others = outdated.iter().filter(|old| old.caller != *caller);
-        rosters.extend(others.map(|old| Roster::resolve(&old.caller, &self.pool).map_or_else(|_| old.clone(), Arc::new)));
+        rosters
+            .extend(others.map(|old| Roster::resolve(&old.caller, &self.pool).map_or_else(|_| old.clone(), Arc::new)));
         rosters.insert(0, roster.clone());
         if !outdated.is_empty() {
-            let wanted: std::collections::HashSet<_> = rosters.iter().flat_map(|roster| roster.instances()).map(|instance| &instance.key).collect();
-            outdated.iter().flat_map(|old| old.instances()).filter(|instance| !wanted.contains(&instance.key)).for_each(|instance| instance.retire());
+            let wanted: std::collections::HashSet<_> =
+                rosters.iter().flat_map(|roster| roster.instances()).map(|instance| &instance.key).collect();
+            outdated
+                .iter()
+                .flat_map(|old| old.instances())
+                .filter(|instance| !wanted.contains(&instance.key))
+                .for_each(|instance| instance.retire());
         }
         rosters.truncate(ROSTERS);
         Ok(roster)

@@ -22,18 +22,27 @@ pub struct Pool {
 
 impl Pool {
     pub fn new(paths: Paths) -> Arc<Self> {
-        Arc::new(Self { paths, instances: Mutex::default(), changes: watch::Sender::new(0), launches: Semaphore::new(24).into(), tasks: TaskTracker::new() })
+        Arc::new(Self {
+            paths,
+            instances: Mutex::default(),
+            changes: watch::Sender::new(0),
+            launches: Semaphore::new(24).into(),
+            tasks: TaskTracker::new(),
+        })
     }
 
     pub fn instance(&self, definition: &Arc<Definition>) -> Arc<Instance> {
         let mut instances = lock(&self.instances);
-        let instance = instances.entry(definition.key.clone()).or_insert_with(|| Instance::new(definition, self.changes.clone()).into());
+        let instance = instances
+            .entry(definition.key.clone())
+            .or_insert_with(|| Instance::new(definition, self.changes.clone()).into());
         instance.adopt(definition);
         instance.clone()
     }
 
     pub fn instances_of(&self, server: &str) -> Vec<Arc<Instance>> {
-        let mut found: Vec<_> = lock(&self.instances).values().filter(|instance| instance.server == server).cloned().collect();
+        let mut found: Vec<_> =
+            lock(&self.instances).values().filter(|instance| instance.server == server).cloned().collect();
         found.sort_by(|a, b| a.key.cmp(&b.key));
         found
     }
@@ -49,8 +58,12 @@ impl Pool {
             None if live.len() >= limits::LIVE_INSTANCES => (live, limits::LIVE_INSTANCES),
             None => return Ok(()),
         };
-        let spare = crowd.into_iter().filter_map(|instance| Some((instance.spare_since()?, instance))).min_by_key(|(since, _)| *since);
-        let (_, spare) = spare.ok_or_else(|| Code::LimitExceeded.because(format!("the limit of {limit} live instances is reached")))?;
+        let spare = crowd
+            .into_iter()
+            .filter_map(|instance| Some((instance.spare_since()?, instance)))
+            .min_by_key(|(since, _)| *since);
+        let (_, spare) = spare
+            .ok_or_else(|| Code::LimitExceeded.because(format!("the limit of {limit} live instances is reached")))?;
         spare.stop();
         Ok(())
     }

@@ -40,21 +40,30 @@ pub enum Plan {
 }
 
 pub fn no_config(paths: &Paths) -> Error {
-    let error = Code::ConfigMissing.because(format!("No servers are configured: there is no {}.", paths.file.display()));
-    error.advice("Run `toolspan import` to take them from your other MCP clients, or `toolspan mcp add NAME -- COMMAND`.")
+    let error =
+        Code::ConfigMissing.because(format!("No servers are configured: there is no {}.", paths.file.display()));
+    error.advice(
+        "Run `toolspan import` to take them from your other MCP clients, or `toolspan mcp add NAME -- COMMAND`.",
+    )
 }
 
 impl Roster {
     pub fn resolve(caller: &Arc<Caller>, pool: &Pool) -> Result<Self> {
         let (paths, root) = (&pool.paths, caller.project.as_deref());
-        let project_files = root.into_iter().flat_map(|root| [root.join(project::RC_FILE), root.join(project::SERVERS_FILE), Trust::path(paths)]);
+        let project_files = root
+            .into_iter()
+            .flat_map(|root| [root.join(project::RC_FILE), root.join(project::SERVERS_FILE), Trust::path(paths)]);
         let stamps = Stamps::of([paths.file.clone(), Presets::path(paths)].into_iter().chain(project_files));
 
         let of_project = root.map_or(Ok(ProjectServers::Absent), |root| project::servers(root, paths))?;
         let (Config { mut servers, settings }, of_project) = match (Config::read(&paths.file, root)?, of_project) {
             (own, ProjectServers::Known(of_project)) => (own.unwrap_or_default(), *of_project),
             (Some(own), _) => (own, Config::default()),
-            (None, ProjectServers::Untrusted) => return Err(Code::ConfigMissing.because("The only servers are in this project's .mcp.json, which is not trusted yet.").command("trust")),
+            (None, ProjectServers::Untrusted) => {
+                return Err(Code::ConfigMissing
+                    .because("The only servers are in this project's .mcp.json, which is not trusted yet.")
+                    .command("trust"));
+            }
             (None, ProjectServers::Absent) => return Err(no_config(paths)),
         };
         // A template belongs to a project, and a project cannot displace the user's own servers.
@@ -67,7 +76,8 @@ impl Roster {
         rules.add_policy(&of_project.settings.policy);
 
         let rc = Rc::read(caller)?;
-        let mut resolver = Resolver::new(caller, &paths.beside_config(".env"), rc.context(caller), settings.message_limit(), stamps)?;
+        let mut resolver =
+            Resolver::new(caller, &paths.beside_config(".env"), rc.context(caller), settings.message_limit(), stamps)?;
         let mut plan = |config: &config::Server| match resolver.resolve(config) {
             Ok(Some(definition)) => {
                 let definition = Arc::new(definition);
@@ -76,8 +86,17 @@ impl Roster {
             Ok(None) => Plan::Disabled,
             Err(error) => Plan::Broken(error),
         };
-        let backends = servers.into_iter().map(|(name, config)| (name, Backend { plan: plan(&config), config }.into())).collect();
-        Ok(Self { caller: caller.clone(), stamps: resolver.stamps, settings: settings.into(), rules, default_selector: rc.selector(), backends, views: Mutex::default() })
+        let backends =
+            servers.into_iter().map(|(name, config)| (name, Backend { plan: plan(&config), config }.into())).collect();
+        Ok(Self {
+            caller: caller.clone(),
+            stamps: resolver.stamps,
+            settings: settings.into(),
+            rules,
+            default_selector: rc.selector(),
+            backends,
+            views: Mutex::default(),
+        })
     }
 
     pub fn is_current(&self) -> bool {
@@ -85,15 +104,20 @@ impl Roster {
     }
 
     pub fn instances(&self) -> impl Iterator<Item = &Arc<Instance>> {
-        self.backends.values().filter_map(|backend| if let Plan::Runs(_, instance) = &backend.plan { Some(instance) } else { None })
+        self.backends
+            .values()
+            .filter_map(|backend| if let Plan::Runs(_, instance) = &backend.plan { Some(instance) } else { None })
     }
 
     pub fn view(&self, asker: &Asker, pool: &Arc<Pool>) -> Result<Arc<View>> {
         let mut views = lock(&self.views);
-        if let Some((.., view)) = views.iter().find(|(scope, bounds, _)| *scope == asker.scope && *bounds == asker.bounds) {
+        if let Some((.., view)) =
+            views.iter().find(|(scope, bounds, _)| *scope == asker.scope && *bounds == asker.bounds)
+        {
             return Ok(view.clone());
         }
-        let own = Scope { selector: asker.scope.selector.clone().or(self.default_selector.clone()), ..asker.scope.clone() };
+        let own =
+            Scope { selector: asker.scope.selector.clone().or(self.default_selector.clone()), ..asker.scope.clone() };
         let mut rules = self.rules.clone();
         for scope in asker.bounds.iter().chain([&own]) {
             let preset = Preset::selected(scope.selector.as_ref(), &pool.paths)?;
@@ -102,7 +126,12 @@ impl Roster {
             rules.add_policy(&preset.policy);
             rules.add_policy(&scope.policy);
         }
-        let visible = self.backends.values().filter(|backend| rules.shows_server(&backend.config.name, &backend.config.tags)).cloned().collect();
+        let visible = self
+            .backends
+            .values()
+            .filter(|backend| rules.shows_server(&backend.config.name, &backend.config.tags))
+            .cloned()
+            .collect();
         let view = Arc::new(View::new(pool.clone(), self.settings.clone(), rules, visible));
         views.truncate(VIEWS - 1);
         views.insert(0, (asker.scope.clone(), asker.bounds.clone(), view.clone()));

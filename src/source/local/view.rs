@@ -12,7 +12,9 @@ use super::pool::Pool;
 use super::roster::{Backend, Plan};
 use crate::catalog::{Catalog, Listing, Rules, Server};
 use crate::config::{Entry, Launch, Settings};
-use crate::model::{self, Code, Delivery, Error, Event, Link, Object, Outcome, Result, ServerType, State, Status, lock};
+use crate::model::{
+    self, Code, Delivery, Error, Event, Link, Object, Outcome, Result, ServerType, State, Status, lock,
+};
 use crate::source::{Answer, Cleared, Need};
 use crate::transport::{Fault, Outgoing};
 
@@ -49,11 +51,17 @@ impl View {
     }
 
     fn member(&self, server: &str) -> Option<&Member> {
-        self.members.binary_search_by(|member| member.backend.config.name.as_str().cmp(server)).ok().map(|at| &self.members[at])
+        self.members
+            .binary_search_by(|member| member.backend.config.name.as_str().cmp(server))
+            .ok()
+            .map(|at| &self.members[at])
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.members.iter().filter(|member| !matches!(member.backend.plan, Plan::Disabled)).map(|member| member.backend.config.name.as_str())
+        self.members
+            .iter()
+            .filter(|member| !matches!(member.backend.plan, Plan::Disabled))
+            .map(|member| member.backend.config.name.as_str())
     }
 
     pub fn entry(&self, server: &str) -> Option<&Entry> {
@@ -71,7 +79,10 @@ impl View {
 
     /// Starts every server that is no template.
     pub fn wake_static(&self) {
-        self.members.iter().filter(|member| member.backend.config.kind == ServerType::External).for_each(|member| self.start(member, Duration::ZERO));
+        self.members
+            .iter()
+            .filter(|member| member.backend.config.kind == ServerType::External)
+            .for_each(|member| self.start(member, Duration::ZERO));
     }
 
     fn start(&self, member: &Member, rest: Duration) {
@@ -108,7 +119,9 @@ impl View {
             if !is_call {
                 self.discover(member, Duration::ZERO);
             }
-            if tool.is_some_and(|tool| instance.state().listing.as_ref().is_some_and(|listing| listing.tools.get(tool).is_none())) {
+            if tool.is_some_and(|tool| {
+                instance.state().listing.as_ref().is_some_and(|listing| listing.tools.get(tool).is_none())
+            }) {
                 instance.refresh(Duration::from_millis(250));
             }
             // A call has its own limit on waiting for a start.
@@ -125,12 +138,20 @@ impl View {
 
     async fn whole_catalog(self: &Arc<Self>, need: Need<'_>, link: &Link) -> Arc<Catalog> {
         let changes = *self.pool.changes.borrow();
-        if let Some((.., catalog)) = lock(&self.whole).as_ref().filter(|(seen, at, _)| *seen == changes && at.elapsed() < RECHECK / 4) {
+        if let Some((.., catalog)) =
+            lock(&self.whole).as_ref().filter(|(seen, at, _)| *seen == changes && at.elapsed() < RECHECK / 4)
+        {
             return catalog.clone();
         }
         if self.caches_read.get().is_none() {
             let view = self.clone();
-            model::in_background(move || view.members.iter().filter_map(Member::instance).for_each(|instance| instance.read_cache(&view.pool.paths))).await;
+            model::in_background(move || {
+                view.members
+                    .iter()
+                    .filter_map(Member::instance)
+                    .for_each(|instance| instance.read_cache(&view.pool.paths))
+            })
+            .await;
             let _ = self.caches_read.set(());
         }
         match need {
@@ -173,19 +194,30 @@ impl View {
         let narrow = |(listing, entry): (Arc<Listing>, &Entry)| {
             let mut narrowed = lock(&member.narrowed);
             narrowed.take_if(|(whole, _)| !Arc::ptr_eq(whole, &listing));
-            narrowed.get_or_insert_with(|| (listing.clone(), self.rules.narrow(&config.name, &listing, entry).into())).1.clone()
+            narrowed
+                .get_or_insert_with(|| (listing.clone(), self.rules.narrow(&config.name, &listing, entry).into()))
+                .1
+                .clone()
         };
-        Server { state, tags: config.tags.clone(), listing: listing.zip(config.entry.as_ref().ok()).map(narrow), counted: None }
+        Server {
+            state,
+            tags: config.tags.clone(),
+            listing: listing.zip(config.entry.as_ref().ok()).map(narrow),
+            counted: None,
+        }
     }
 
     /// Why a server cannot be used, with what only we know about the cause.
     pub fn refusal(&self, server: &Server) -> Error {
         let refusal = server.refusal();
         match self.member(server.name()).map(|member| &member.backend.plan) {
-            Some(Plan::Broken(cause)) => Error { next: cause.next.clone().or(Some(model::Next::Command("doctor".into()))), ..refusal },
-            Some(Plan::Runs(_, instance)) if matches!(&instance.state().phase, Phase::Failed { error, .. } if error.code == Code::AuthRequired) => {
-                Error { code: Code::AuthRequired, ..refusal }.advice("Check the credentials that are configured for it.")
-            }
+            Some(Plan::Broken(cause)) => Error { next: cause.next.clone(), ..refusal },
+            Some(Plan::Runs(_, instance)) => match &instance.state().phase {
+                Phase::Failed { error, .. } if error.next.is_some() => {
+                    Error { code: error.code, next: error.next.clone(), ..refusal }
+                }
+                _ => refusal,
+            },
             _ => refusal,
         }
     }
@@ -195,9 +227,12 @@ impl View {
         let server = &call.tool.server;
         let patience = call.options.timeout.map_or_else(|| self.request_timeout(server), Duration::from_millis);
         let request = Outgoing { tool: Some(tool), ..Outgoing::call(&tool.name, arguments.clone(), patience) };
-        let request = call.trace.iter().fold(request, |request, trace| request.with_meta("traceparent", trace.as_str()));
+        let request =
+            call.trace.iter().fold(request, |request, trace| request.with_meta("traceparent", trace.as_str()));
         let (result, instance) = self.send(server, request, link).await?;
-        let notice = instance.answered().then(|| format!("Server `{server}` has been started again since its last call, so any state that it held is gone."));
+        let notice = instance.answered().then(|| {
+            format!("Server `{server}` has been started again since its last call, so any state that it held is gone.")
+        });
         Ok(Answer { outcome: Outcome(result), notices: Vec::from_iter(notice), instance: Some(instance.id().into()) })
     }
 
@@ -211,8 +246,12 @@ impl View {
 
     /// Sends a request at most once. A connection that proves dead before anything left is replaced.
     async fn send(&self, server: &str, request: Outgoing<'_>, link: &Link) -> Result<(Object, &Arc<Instance>)> {
-        let member = self.member(server).ok_or_else(|| Code::ServerNotFound.because(format!("There is no server `{server}`.")))?;
-        let Plan::Runs(definition, instance) = &member.backend.plan else { return Err(self.refusal(&self.snapshot(member))) };
+        let member = self
+            .member(server)
+            .ok_or_else(|| Code::ServerNotFound.because(format!("There is no server `{server}`.")))?;
+        let Plan::Runs(definition, instance) = &member.backend.plan else {
+            return Err(self.refusal(&self.snapshot(member)));
+        };
         let _in_flight = instance.enter()?;
         let mut reconnections = 0..3;
         loop {
@@ -226,7 +265,9 @@ impl View {
             };
             match connection.request(request.clone(), link).await {
                 Ok(result) => return Ok((result, instance)),
-                Err(Fault::SessionExpired | Fault::Unreachable(_)) if reconnections.next().is_some() => instance.abandon(&connection),
+                Err(Fault::SessionExpired | Fault::Unreachable(_)) if reconnections.next().is_some() => {
+                    instance.abandon(&connection)
+                }
                 Err(fault) => {
                     let mut error = fault.into_error(server, |text| definition.secrets.mask(text));
                     if connection.is_closed() && error.delivery == Some(Delivery::Unknown) {

@@ -11,13 +11,20 @@ use crate::transport::web;
 
 pub async fn restart(rest: &Rest, restart: &Restart) -> Result<Report> {
     if rest.target.origin == Origin::Url {
-        return Err(Error::usage("A backend cannot be restarted through --url.").advice("Name a context for it with `toolspan target add NAME URL`, and use --context."));
+        return Err(Error::usage("A backend cannot be restarted through --url.")
+            .advice("Name a context for it with `toolspan target add NAME URL`, and use --context."));
     }
-    let unsupported = || Code::CapabilityOperationUnsupported.because("This remote cannot restart its backends.").advice("Restart it where it runs.");
+    let unsupported = || {
+        Code::CapabilityOperationUnsupported
+            .because("This remote cannot restart its backends.")
+            .advice("Restart it where it runs.")
+    };
     let identity = rest.identity().await?.ok_or_else(unsupported)?;
-    let is_nearby = web::is_loopback(&rest.target.url) && url::Url::parse(&identity.external_url).is_ok_and(|url| web::is_loopback(&url));
+    let is_nearby = web::is_loopback(&rest.target.url)
+        && url::Url::parse(&identity.external_url).is_ok_and(|url| web::is_loopback(&url));
     if !is_nearby && !restart.confirm_non_loopback {
-        let error = Code::MutationConfirmationRequired.because("This runtime serves other machines, and a restart can interrupt their calls.");
+        let error = Code::MutationConfirmationRequired
+            .because("This runtime serves other machines, and a restart can interrupt their calls.");
         return Err(error.advice("Add --confirm-non-loopback to go ahead."));
     }
     if identity.is_toolspan() {
@@ -25,11 +32,16 @@ pub async fn restart(rest: &Rest, restart: &Restart) -> Result<Report> {
     }
 
     let capabilities = exchange(rest, "capabilities", None, None).await?;
-    if !capabilities["supportedOperations"].as_array().is_some_and(|operations| operations.contains(&json!("mcp.restart"))) {
+    if !capabilities["supportedOperations"]
+        .as_array()
+        .is_some_and(|operations| operations.contains(&json!("mcp.restart")))
+    {
         return Err(unsupported());
     }
     if capabilities["adminMutationsAvailable"] != true {
-        return Err(Code::CapabilityMutationUnavailable.because("This 1MCP accepts no admin operations.").advice("Create its first account with `1mcp admin bootstrap`."));
+        return Err(Code::CapabilityMutationUnavailable
+            .because("This 1MCP accepts no admin operations.")
+            .advice("Create its first account with `1mcp admin bootstrap`."));
     }
     if rest.target.record.admin_session.is_none() {
         return Err(Code::AdminSessionRequired.because("A restart needs an admin session.").command("admin login"));
@@ -40,17 +52,24 @@ pub async fn restart(rest: &Rest, restart: &Restart) -> Result<Report> {
     let result = exchange(rest, "operations/restart-server", Some(body), Some(&id::random(24))).await?;
     let instance = result["restartedInstanceIds"][0].as_str().unwrap_or_default().into();
     let status = if result["outcome"] == "restarted" { Status::Connected } else { Status::Unknown };
-    Ok(Report::Instances(Instances { instances: vec![InstanceRow { instance, ..InstanceRow::new(&restart.server, status, None) }] }))
+    Ok(Report::Instances(Instances {
+        instances: vec![InstanceRow { instance, ..InstanceRow::new(&restart.server, status, None) }],
+    }))
 }
 
 /// Returns the session's token.
 pub async fn log_in(rest: &Rest, username: &str, password: &str) -> Result<String> {
-    let result = exchange(rest, "session/login", Some(json!({ "username": username, "password": password })), None).await?;
-    result["sessionToken"].as_str().map(Into::into).ok_or_else(|| Code::AdminSessionRequired.because("The login gave no session."))
+    let result =
+        exchange(rest, "session/login", Some(json!({ "username": username, "password": password })), None).await?;
+    result["sessionToken"]
+        .as_str()
+        .map(Into::into)
+        .ok_or_else(|| Code::AdminSessionRequired.because("The login gave no session."))
 }
 
 pub async fn is_logged_in(rest: &Rest) -> Result<bool> {
-    Ok(rest.target.record.admin_session.is_some() && exchange(rest, "session/status", None, None).await?["authenticated"] == true)
+    Ok(rest.target.record.admin_session.is_some()
+        && exchange(rest, "session/status", None, None).await?["authenticated"] == true)
 }
 
 pub async fn log_out(rest: &Rest) -> Result<()> {
@@ -61,10 +80,18 @@ pub async fn log_out(rest: &Rest) -> Result<()> {
 async fn exchange(rest: &Rest, route: &str, body: Option<Value>, key: Option<&str>) -> Result<Value> {
     let mut polls = 0..120;
     loop {
-        let request = rest.request(&format!("admin/cli/v1/{route}"), body.as_ref().map(Json::of), rest.target.record.admin_session.as_ref()).await?;
-        let response = rest.send(key.into_iter().fold(request, |request, key| request.header("idempotency-key", key))).await?;
+        let request = rest
+            .request(
+                &format!("admin/cli/v1/{route}"),
+                body.as_ref().map(Json::of),
+                rest.target.record.admin_session.as_ref(),
+            )
+            .await?;
+        let response =
+            rest.send(key.into_iter().fold(request, |request, key| request.header("idempotency-key", key))).await?;
         let mut reply = response.body.map(|body| body.to_json().to_value()).unwrap_or_default();
-        let (code, message) = (&reply["error"]["code"], reply["error"]["message"].as_str().unwrap_or("The admin route refused."));
+        let (code, message) =
+            (&reply["error"]["code"], reply["error"]["message"].as_str().unwrap_or("The admin route refused."));
         return Err(match response.status.as_u16() {
             200..300 if reply["ok"] == true => return Ok(reply["result"].take()),
             _ if code == "operation_in_progress" && polls.next().is_some() => {
@@ -72,8 +99,13 @@ async fn exchange(rest: &Rest, route: &str, body: Option<Value>, key: Option<&st
                 continue;
             }
             401 | 403 => Code::AdminSessionRequired.because(message).command("admin login"),
-            _ if code.is_null() => Code::CapabilityOperationUnsupported.because("This remote has no admin routes.").advice("A toolspan remote takes an admin token instead, through `toolspan auth login`."),
-            _ => serde_json::from_value(code.clone()).unwrap_or(Code::CommandFailed).because(message).next(crate::model::Next::ListServers),
+            _ if code.is_null() => Code::CapabilityOperationUnsupported
+                .because("This remote has no admin routes.")
+                .advice("A toolspan remote takes an admin token instead, through `toolspan auth login`."),
+            _ => serde_json::from_value(code.clone())
+                .unwrap_or(Code::CommandFailed)
+                .because(message)
+                .next(crate::model::Next::ListServers),
         });
     }
 }

@@ -62,7 +62,8 @@ fn canonical(value: &Value) -> Json {
         Value::Object(fields) => {
             let mut fields: Vec<_> = fields.iter().collect();
             // JavaScript puts keys that are array indices first, whatever order they are added in.
-            let index = |key: &str| key.parse::<u32>().ok().filter(|index| index.to_string() == key).unwrap_or(u32::MAX);
+            let index =
+                |key: &str| key.parse::<u32>().ok().filter(|index| index.to_string() == key).unwrap_or(u32::MAX);
             fields.sort_by(|(a, _), (b, _)| index(a).cmp(&index(b)).then_with(|| collate(a, b)));
             fields.into_iter().fold(Object::default(), |object, (key, value)| object.with(key, canonical(value))).into()
         }
@@ -74,7 +75,9 @@ fn canonical(value: &Value) -> Json {
 /// JavaScript's `localeCompare` for ASCII: punctuation, digits, then letters, with lower case first only in a tie.
 fn collate(a: &str, b: &str) -> Ordering {
     const PUNCTUATION: &str = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$";
-    let rank = |character: char| PUNCTUATION.find(character).unwrap_or(PUNCTUATION.len() + character.to_ascii_lowercase() as usize);
+    let rank = |character: char| {
+        PUNCTUATION.find(character).unwrap_or(PUNCTUATION.len() + character.to_ascii_lowercase() as usize)
+    };
     a.chars().map(rank).cmp(b.chars().map(rank)).then_with(|| b.cmp(a))
 }
 
@@ -91,7 +94,10 @@ mod tests {
             "environment": { "variables": {} },
             "sessionId": session_id,
         });
-        let capability = Capability { runtime_scope_id: "00000000-0000-4000-8000-000000000000".into(), secret: BASE64.encode([0; 32]) };
+        let capability = Capability {
+            runtime_scope_id: "00000000-0000-4000-8000-000000000000".into(),
+            secret: BASE64.encode([0; 32]),
+        };
         let proof = Context { session_id, hash: hash(&value), value, capability }.proof("2026-01-01T00:00:00.000Z");
         assert_eq!(proof["contextHash"], "5b0780a174197de6cddc7563091c008196c812396c63787dd346d216ae8f8fe2");
         assert_eq!(proof["signature"], "h-HE5bHIDi6X1vjlU_wKqg4ghAD_QQ2xC7vzxaMZQ0E");

@@ -11,7 +11,10 @@ use super::session_cache::SessionCache;
 use super::{Rest, definition_of, one_mcp};
 use crate::catalog::{Listing, Server};
 use crate::config::dialect;
-use crate::model::{CallOptions, Code, Delivery, Error, Json, Link, Next, Object, Outcome, Report, Request, Result, ToolRef, limits, lock};
+use crate::model::{
+    CallOptions, Code, Delivery, Error, Json, Link, Next, Object, Outcome, Report, Request, Result, ToolRef, limits,
+    lock,
+};
 use crate::source::{Cleared, Need, meta};
 use crate::transport::{Connection, Dialer, Fault, Outgoing, Route};
 
@@ -46,7 +49,9 @@ impl Gateway {
 
     async fn connection(&self, rest: &Rest, freshness: Freshness) -> Result<Arc<Connection>> {
         let mut current = self.connection.lock().await;
-        if let Some(connection) = current.as_ref().filter(|connection| freshness == Freshness::Any && !connection.is_closed()) {
+        if let Some(connection) =
+            current.as_ref().filter(|connection| freshness == Freshness::Any && !connection.is_closed())
+        {
             return Ok(connection.clone());
         }
         let (given, usual) = (rest.target.url.to_string(), format!("{}/mcp", rest.target.base()));
@@ -78,7 +83,8 @@ impl Gateway {
         if let Some(session) = cache.as_ref().filter(|_| freshness == Freshness::Any).and_then(SessionCache::load) {
             return Ok(dialer.resume(session).await);
         }
-        let connecting = tokio::time::timeout(QUERY_TIME, dialer.connect(&[Route::Legacy, Route::Modern, Route::LegacySse]));
+        let connecting =
+            tokio::time::timeout(QUERY_TIME, dialer.connect(&[Route::Legacy, Route::Modern, Route::LegacySse]));
         let connection = connecting.await.unwrap_or(Err(Fault::TimedOut(QUERY_TIME))).map(|(connection, _)| connection);
         if let (Some(cache), Some(session)) = (cache, connection.as_ref().ok().and_then(Connection::session)) {
             cache.save(&session);
@@ -104,7 +110,8 @@ impl Gateway {
         if !self.is_toolspan(rest).await? {
             return Ok(None);
         }
-        let query = Outgoing::call("inspect", Object::default().into(), QUERY_TIME).with_meta(meta::REQUEST, Json::of(request));
+        let query =
+            Outgoing::call("inspect", Object::default().into(), QUERY_TIME).with_meta(meta::REQUEST, Json::of(request));
         let result = without_own_error(self.request(rest, query, &Link::closed()).await?)?;
         report_in(&Outcome(result).text()).map(Some)
     }
@@ -129,13 +136,23 @@ impl Gateway {
             listing => listing.map_err(|fault| Error { delivery: None, ..rest.explain(fault) })?,
         };
         let own_name = connection.server.server_info.as_ref().map_or("remote", |info| &info.name);
-        let is_1mcp = own_name.eq_ignore_ascii_case("1mcp") || listing.tools.iter().all(|tool| qualified(&tool.fields()).is_some());
+        let is_1mcp = own_name.eq_ignore_ascii_case("1mcp")
+            || listing.tools.iter().all(|tool| qualified(&tool.fields()).is_some());
         let mut gap = listing.gap.clone();
-        let tools = if ["tool_list", "tool_schema", "tool_invoke"].iter().all(|name| listing.tools.get(name).is_some()) {
+        let tools = if ["tool_list", "tool_schema", "tool_invoke"].iter().all(|name| listing.tools.get(name).is_some())
+        {
             self.list_lazily(rest, need, &mut gap).await?
         } else if is_1mcp {
             let tools = listing.tools.iter().filter_map(|tool| Some((qualified(&tool.fields())?, tool)));
-            tools.map(|(reference, tool)| (tool.fields().with("name", reference.tool.as_str()).into(), reference, Address::Named(tool.name.clone()))).collect()
+            tools
+                .map(|(reference, tool)| {
+                    (
+                        tool.fields().with("name", reference.tool.as_str()).into(),
+                        reference,
+                        Address::Named(tool.name.clone()),
+                    )
+                })
+                .collect()
         } else {
             return self.as_one_server(rest, &dialect::usable_name(own_name), listing).map(|server| Some(vec![server]));
         };
@@ -145,19 +162,44 @@ impl Gateway {
             lock(&self.addresses).insert(reference, address);
         }
         // 1MCP wraps each server's instructions in a tag of its name.
-        let instructions = |name: &str| Some(listing.instructions.as_ref()?.split_once(&format!("<{name}>"))?.1.split_once(&format!("</{name}>"))?.0.trim().into());
-        Ok(Some(by_server.into_iter().map(|(name, tools)| Server::listed(&name, Listing::new(instructions(&name), tools, gap.clone()))).collect()))
+        let instructions = |name: &str| {
+            Some(
+                listing
+                    .instructions
+                    .as_ref()?
+                    .split_once(&format!("<{name}>"))?
+                    .1
+                    .split_once(&format!("</{name}>"))?
+                    .0
+                    .trim()
+                    .into(),
+            )
+        };
+        Ok(Some(
+            by_server
+                .into_iter()
+                .map(|(name, tools)| Server::listed(&name, Listing::new(instructions(&name), tools, gap.clone())))
+                .collect(),
+        ))
     }
 
     fn as_one_server(&self, rest: &Rest, name: &str, listing: Listing) -> Result<Server> {
         if rest.scope.selector.is_some() {
-            return Err(Error::usage("This endpoint is a single MCP server, which has no tags or presets.").advice("Drop the selector, or narrow it with --allow."));
+            return Err(Error::usage("This endpoint is a single MCP server, which has no tags or presets.")
+                .advice("Drop the selector, or narrow it with --allow."));
         }
-        lock(&self.addresses).extend(listing.tools.iter().map(|tool| (ToolRef::new(name, &tool.name), Address::Named(tool.name.clone()))));
+        lock(&self.addresses).extend(
+            listing.tools.iter().map(|tool| (ToolRef::new(name, &tool.name), Address::Named(tool.name.clone()))),
+        );
         Ok(Server::listed(name, listing))
     }
 
-    async fn list_lazily(&self, rest: &Rest, need: Need<'_>, gap: &mut Option<String>) -> Result<Vec<(Json, ToolRef, Address)>> {
+    async fn list_lazily(
+        &self,
+        rest: &Rest,
+        need: Need<'_>,
+        gap: &mut Option<String>,
+    ) -> Result<Vec<(Json, ToolRef, Address)>> {
         let mut arguments = Object::default().with("limit", json!(limits::PAGE_ROWS));
         need.server().into_iter().for_each(|server| arguments.set("server", server));
         let (mut rows, mut pages) = (Vec::new(), 1..limits::PAGES_PER_LISTING);
@@ -165,9 +207,12 @@ impl Gateway {
             let page = self.lazy_tool(rest, "tool_list", arguments.to_json(), QUERY_TIME, &Link::closed()).await?;
             rows.extend(one_mcp::rows_of(&page));
             match page.get("nextCursor").filter(|cursor| !cursor.is_null()) {
-                Some(cursor) if Some(cursor) != arguments.get("cursor") && pages.next().is_some() => arguments.set("cursor", cursor.clone()),
+                Some(cursor) if Some(cursor) != arguments.get("cursor") && pages.next().is_some() => {
+                    arguments.set("cursor", cursor.clone())
+                }
                 unfollowed => {
-                    *gap = gap.take().or(unfollowed.map(|_| "its pages do not end, so later tools may be missing".into()));
+                    *gap =
+                        gap.take().or(unfollowed.map(|_| "its pages do not end, so later tools may be missing".into()));
                     break;
                 }
             }
@@ -184,13 +229,26 @@ impl Gateway {
             Need::Tool(tool) | Need::Call(tool) => *tool == reference,
         };
         let arguments = json!({ "server": reference.server, "toolName": reference.tool }).into();
-        let answer = if needs_schema { self.lazy_tool(rest, "tool_schema", arguments, QUERY_TIME, &Link::closed()).await.ok() } else { None };
-        let schema = answer.and_then(|answer| answer.object("schema")).map(|schema| schema.with("name", reference.tool.as_str()));
+        let answer = if needs_schema {
+            self.lazy_tool(rest, "tool_schema", arguments, QUERY_TIME, &Link::closed()).await.ok()
+        } else {
+            None
+        };
+        let schema = answer
+            .and_then(|answer| answer.object("schema"))
+            .map(|schema| schema.with("name", reference.tool.as_str()));
         Some((definition_of(&schema.unwrap_or(row), "name"), reference, Address::Lazy))
     }
 
     /// 1MCP's meta-tools report a failure inside a successful result.
-    async fn lazy_tool(&self, rest: &Rest, name: &str, arguments: Json, patience: Duration, link: &Link) -> Result<Object> {
+    async fn lazy_tool(
+        &self,
+        rest: &Rest,
+        name: &str,
+        arguments: Json,
+        patience: Duration,
+        link: &Link,
+    ) -> Result<Object> {
         let outcome = Outcome(self.request(rest, Outgoing::call(name, arguments, patience), link).await?);
         let output = outcome.data().object().unwrap_or_default();
         let Some(error) = output.object("error") else { return Ok(output) };
@@ -202,7 +260,14 @@ impl Gateway {
         Err(code.because(error.text("message").unwrap_or_default()).next(Next::ListServers).delivered(delivery))
     }
 
-    pub async fn call(&self, rest: &Rest, cleared: &Cleared<'_>, options: &CallOptions, patience: Duration, link: &Link) -> Result<Object> {
+    pub async fn call(
+        &self,
+        rest: &Rest,
+        cleared: &Cleared<'_>,
+        options: &CallOptions,
+        patience: Duration,
+        link: &Link,
+    ) -> Result<Object> {
         let (reference, arguments) = (&cleared.call.tool, cleared.arguments.clone());
         let unsent = |error: Error| error.delivered(Delivery::NotSent);
         if self.is_toolspan(rest).await.map_err(unsent)? {
@@ -214,10 +279,24 @@ impl Gateway {
             self.collect(rest, Need::Call(reference)).await.map_err(unsent)?;
         }
         let address = lock(&self.addresses).get(reference).cloned();
-        match address.ok_or_else(|| Code::ToolNotFound.because(format!("The remote does not list {reference} over MCP.")).next(Next::ListServers))? {
-            Address::Named(name) => self.request(rest, Outgoing { tool: Some(cleared.tool), ..Outgoing::call(&name, arguments, patience) }, link).await,
+        match address.ok_or_else(|| {
+            Code::ToolNotFound
+                .because(format!("The remote does not list {reference} over MCP."))
+                .next(Next::ListServers)
+        })? {
+            Address::Named(name) => {
+                self.request(
+                    rest,
+                    Outgoing { tool: Some(cleared.tool), ..Outgoing::call(&name, arguments, patience) },
+                    link,
+                )
+                .await
+            }
             Address::Lazy => {
-                let arguments = Object::default().with("server", reference.server.as_str()).with("toolName", reference.tool.as_str()).with("args", arguments);
+                let arguments = Object::default()
+                    .with("server", reference.server.as_str())
+                    .with("toolName", reference.tool.as_str())
+                    .with("args", arguments);
                 let output = self.lazy_tool(rest, "tool_invoke", arguments.into(), patience, link).await?;
                 output.object("result").ok_or_else(|| rest.explain(Fault::Unreadable("it holds no result")))
             }
@@ -242,5 +321,9 @@ fn without_own_error(result: Object) -> Result<Object> {
 }
 
 pub fn report_in(text: &str) -> Result<Report> {
-    serde_json::from_str(text).map_err(|_| Code::CapabilityOperationUnsupported.because("The remote toolspan's answer cannot be read.").advice("Use the same version on both sides."))
+    serde_json::from_str(text).map_err(|_| {
+        Code::CapabilityOperationUnsupported
+            .because("The remote toolspan's answer cannot be read.")
+            .advice("Use the same version on both sides.")
+    })
 }

@@ -20,7 +20,9 @@ use super::{Answer, Cleared, Need};
 use crate::catalog::{Catalog, Listing, Rules, Server};
 use crate::config::project::Rc;
 use crate::config::{Entry, Settings};
-use crate::model::{Asker, CallOptions, Code, Delivery, Error, Inspect, Json, Link, Object, Outcome, Report, Request, Result, Status};
+use crate::model::{
+    Asker, CallOptions, Code, Delivery, Error, Inspect, Json, Link, Object, Outcome, Report, Request, Result, Status,
+};
 
 /// How long a call may take when its caller names no timeout. The remote applies its own, too.
 const CALL_TIME: Duration = Duration::from_secs(600);
@@ -42,9 +44,16 @@ impl Remote {
         let mut rules = Rules::default();
         rules.add_policy(&scope.policy);
         // A project's paths and variables go only to a runtime on this machine that we can prove them to.
-        let context = target.capability.clone().map(|capability| context::Context::new(rc.context(&asker.caller), capability));
+        let context =
+            target.capability.clone().map(|capability| context::Context::new(rc.context(&asker.caller), capability));
         let rest = Rest::new(target, &asker.caller, &scope, context)?;
-        Ok(Self { rules, settings: Settings::default(), entry: Entry::default(), gateway: Gateway::new(session_cache), rest })
+        Ok(Self {
+            rules,
+            settings: Settings::default(),
+            entry: Entry::default(),
+            gateway: Gateway::new(session_cache),
+            rest,
+        })
     }
 
     /// Nothing, unless the remote is a toolspan or the request is for a restart.
@@ -73,9 +82,12 @@ impl Remote {
                 None => self.gateway.collect(&self.rest, need).await?,
             },
         };
-        servers.retain(|server| need.server().is_none_or(|name| name == server.name()) && self.rules.shows_server(server.name(), &[]));
+        servers.retain(|server| {
+            need.server().is_none_or(|name| name == server.name()) && self.rules.shows_server(server.name(), &[])
+        });
         for server in &mut servers {
-            server.listing = server.listing.take().map(|listing| self.rules.narrow(server.name(), &listing, &self.entry).into());
+            server.listing =
+                server.listing.take().map(|listing| self.rules.narrow(server.name(), &listing, &self.entry).into());
         }
         Ok(Catalog::new(servers).into())
     }
@@ -90,7 +102,9 @@ impl Remote {
                 Ok(Some(vec![Server::listed(&tool.server, Listing::new(None, vec![definition.into()], None))]))
             }
             Ok(_) => Ok(None),
-            Err(error) if error.code == Code::ServerLoading => Ok(need.server().map(|name| vec![Server::unlisted(name, Status::Loading, None)])),
+            Err(error) if error.code == Code::ServerLoading => {
+                Ok(need.server().map(|name| vec![Server::unlisted(name, Status::Loading, None)]))
+            }
             Err(error) => Err(error),
         }
     }
@@ -103,9 +117,12 @@ impl Remote {
         let answer = match self.rest.invoke(call, arguments, &options, patience).await? {
             Some(body) => body,
             // The route does not exist, so nothing has run.
-            None => Object::default().with("result", self.gateway.call(&self.rest, cleared, &options, patience, link).await?),
+            None => Object::default()
+                .with("result", self.gateway.call(&self.rest, cleared, &options, patience, link).await?),
         };
-        let result = answer.object("result").ok_or_else(|| Code::TransportError.because("The remote's answer held no result.").delivered(Delivery::Unknown))?;
+        let result = answer.object("result").ok_or_else(|| {
+            Code::TransportError.because("The remote's answer held no result.").delivered(Delivery::Unknown)
+        })?;
         let notices = answer.get("notices").and_then(Json::decode).unwrap_or_default();
         Ok(Answer { outcome: Outcome(result), notices, instance: answer.text("instance").map(Into::into) })
     }
@@ -122,7 +139,9 @@ impl Remote {
 /// What to do about a refusal, given how the remote was named.
 fn login_advice(error: Error, origin: &Origin) -> Error {
     match origin {
-        Origin::Url => error.advice("Set TOOLSPAN_TOKEN, or run `toolspan target add NAME URL` and `toolspan auth login --context NAME`."),
+        Origin::Url => error.advice(
+            "Set TOOLSPAN_TOKEN, or run `toolspan target add NAME URL` and `toolspan auth login --context NAME`.",
+        ),
         Origin::Context(_) | Origin::Discovered => error.command("auth login"),
     }
 }
@@ -130,6 +149,8 @@ fn login_advice(error: Error, origin: &Origin) -> Error {
 /// The tool definition inside one of 1MCP's rows, which name it under other keys.
 fn definition_of(row: &Object, name_key: &str) -> Json {
     let name = row.get(name_key).cloned().unwrap_or(json!(null).into());
-    let kept = ["description", "inputSchema", "outputSchema", "annotations"].into_iter().filter_map(|key| Some((key, row.get(key)?.clone())));
+    let kept = ["description", "inputSchema", "outputSchema", "annotations"]
+        .into_iter()
+        .filter_map(|key| Some((key, row.get(key)?.clone())));
     kept.fold(Object::default().with("name", name), |definition, (key, value)| definition.with(key, value)).into()
 }

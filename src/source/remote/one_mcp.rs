@@ -22,7 +22,10 @@ pub async fn collect(rest: &Rest, gateway: &Gateway, need: Need<'_>) -> Result<O
     match found {
         Err(error) if error.code == Code::ServerNotFound => Ok(Some(Vec::new())),
         // MCP may still show such a server, but a call must not get past the gate that way.
-        Err(error) if error.code == Code::ServerUnavailable && !matches!(need, Need::Call(_)) => match gateway.collect(rest, need).await {
+        Err(error) if error.code == Code::ServerUnavailable && !matches!(need, Need::Call(_)) => match gateway
+            .collect(rest, need)
+            .await
+        {
             Ok(servers) if servers.iter().any(|server| Some(server.name()) == need.server()) => Ok(Some(servers)),
             _ => Ok(need.server().map(|name| vec![Server::unlisted(name, Status::Disconnected, Some(error.message))])),
         },
@@ -42,7 +45,9 @@ pub fn summarized(summary: Summary) -> Server {
 async fn summaries(rest: &Rest) -> Result<Option<Vec<Server>>> {
     // Only `/servers` starts a project's templates.
     let with_templates = if rest.context.is_some() { rest.get("servers", &[]).await? } else { None };
-    let Some(body) = (if with_templates.is_some() { with_templates } else { rest.get("inspect", &[]).await? }) else { return Ok(None) };
+    let Some(body) = (if with_templates.is_some() { with_templates } else { rest.get("inspect", &[]).await? }) else {
+        return Ok(None);
+    };
     let summaries: Vec<Summary> = body.get("servers").and_then(Json::decode).ok_or_else(unreadable)?;
     Ok(Some(summaries.into_iter().map(summarized).collect()))
 }
@@ -63,7 +68,8 @@ async fn complete(rest: &Rest, gateway: &Gateway, mut summary: Server) -> Result
         Err(error) => error.message,
         Ok(None) => "the runtime has no route for them. Upgrade it".into(),
     };
-    summary.listing = Some(Listing::new(None, Vec::new(), Some(format!("its tools could not be collected: {cause}"))).into());
+    summary.listing =
+        Some(Listing::new(None, Vec::new(), Some(format!("its tools could not be collected: {cause}"))).into());
     Ok(summary)
 }
 
@@ -78,7 +84,12 @@ async fn server(rest: &Rest, gateway: &Gateway, name: &str, wanted: Option<&Tool
     let instructions = first.text("instructions").map(Into::into);
     if let Some(tool) = wanted {
         match rest.get("inspect", &[("target", &tool.to_string())]).await {
-            Ok(Some(row)) => return Ok(Some(Server { listing: Some(Listing::new(instructions, vec![definition_of(&row, "tool")], None).into()), ..server })),
+            Ok(Some(row)) => {
+                return Ok(Some(Server {
+                    listing: Some(Listing::new(instructions, vec![definition_of(&row, "tool")], None).into()),
+                    ..server
+                }));
+            }
             Err(error) if error.code.exit_status() != 1 => return Err(error),
             // It may be on a later page.
             _ => {}
@@ -89,12 +100,20 @@ async fn server(rest: &Rest, gateway: &Gateway, name: &str, wanted: Option<&Tool
     let mut described = schemas(rest, name).await;
     if rows.iter().any(|row| row.text("tool").is_none_or(|tool| described.tools.get(&tool).is_none())) {
         let over_mcp = gateway.collect(rest, Need::Server(name)).await.unwrap_or_default();
-        over_mcp.iter().filter(|server| server.name() == name).flat_map(Server::tools).for_each(|tool| described.tools.add(tool.clone()));
+        over_mcp
+            .iter()
+            .filter(|server| server.name() == name)
+            .flat_map(Server::tools)
+            .for_each(|tool| described.tools.add(tool.clone()));
     }
     for row in &rows {
         let count = |key| row.get(key).and_then(Json::decode).unwrap_or(0);
         let known = row.text("tool").and_then(|tool| described.tools.get(&tool).cloned());
-        let tool = known.or_else(|| Tool::without_schema(definition_of(row, "tool"), count("requiredArgs"), count("optionalArgs")).ok().map(Into::into));
+        let tool = known.or_else(|| {
+            Tool::without_schema(definition_of(row, "tool"), count("requiredArgs"), count("optionalArgs"))
+                .ok()
+                .map(Into::into)
+        });
         tool.into_iter().for_each(|tool| listing.tools.add(tool));
     }
     server.listing = Some(listing.into());
@@ -107,14 +126,22 @@ async fn walk(rest: &Rest, name: &str, mut page: Object) -> (Vec<Object>, Option
     loop {
         rows.extend(rows_of(&page));
         let Some(cursor) = page.text("nextCursor").map(String::from) else {
-            return (rows, page.get("hasMore").is_some_and(Json::is_true).then(|| "it has more tools, and gave no cursor".into()));
+            return (
+                rows,
+                page.get("hasMore").is_some_and(Json::is_true).then(|| "it has more tools, and gave no cursor".into()),
+            );
         };
         if !cursors.insert(cursor.clone()) || cursors.len() >= limits::PAGES_PER_LISTING {
             return (rows, Some("its pages do not end, so later tools may be missing".into()));
         }
         match rest.get("inspect", &[("target", name), ("all", "true"), ("cursor", &cursor)]).await {
             Ok(Some(next)) => page = next,
-            failed => return (rows, Some(format!("page {} failed: {}", cursors.len() + 1, failed.err().unwrap_or_else(unreadable)))),
+            failed => {
+                return (
+                    rows,
+                    Some(format!("page {} failed: {}", cursors.len() + 1, failed.err().unwrap_or_else(unreadable))),
+                );
+            }
         }
     }
 }
@@ -129,5 +156,7 @@ pub fn rows_of(page: &Object) -> impl Iterator<Item = Object> + use<> {
 }
 
 fn unreadable() -> Error {
-    Code::TransportError.because("The remote's answer is not in 1MCP's format.").advice("Check the address, or upgrade the remote.")
+    Code::TransportError
+        .because("The remote's answer is not in 1MCP's format.")
+        .advice("Check the address, or upgrade the remote.")
 }

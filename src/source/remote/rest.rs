@@ -9,7 +9,9 @@ use serde::Deserialize;
 
 use super::context::Context;
 use super::target::{Origin, Target};
-use crate::model::{Call, CallOptions, Caller, Code, Delivery, Error, Json, Object, Report, Request, Result, Scope, limits, lock, text};
+use crate::model::{
+    Call, CallOptions, Caller, Code, Delivery, Error, Json, Object, Report, Request, Result, Scope, limits, lock, text,
+};
 use crate::transport::web::{self, Endpoint};
 use crate::transport::{Fault, headers};
 
@@ -49,12 +51,24 @@ pub struct Response {
 
 impl Rest {
     pub fn new(target: Target, caller: &Caller, scope: &Scope, context: Option<Context>) -> Result<Self> {
-        let mut client = web::client(&target.url, &caller.env).map_err(Error::failed)?.redirect(reqwest::redirect::Policy::none());
+        let mut client =
+            web::client(&target.url, &caller.env).map_err(Error::failed)?.redirect(reqwest::redirect::Policy::none());
         if let Some(file) = &target.record.ca_file {
-            let unreadable = |cause| Code::TargetCaFileUnreadable.because(format!("The CA file {} cannot be used: {cause}.", file.display()));
-            client = client.tls_certs_merge(web::certificates(file).map_err(|cause| unreadable(cause).advice("Add the target again, with --replace and --ca-file."))?);
+            let unreadable = |cause| {
+                Code::TargetCaFileUnreadable.because(format!("The CA file {} cannot be used: {cause}.", file.display()))
+            };
+            client = client
+                .tls_certs_merge(web::certificates(file).map_err(|cause| {
+                    unreadable(cause).advice("Add the target again, with --replace and --ca-file.")
+                })?);
         }
-        Ok(Self { client: client.build().map_err(Error::failed)?, target, context, scope: scope.clone(), identity: Mutex::default() })
+        Ok(Self {
+            client: client.build().map_err(Error::failed)?,
+            target,
+            context,
+            scope: scope.clone(),
+            identity: Mutex::default(),
+        })
     }
 
     /// Who answers at the address, or nothing for an endpoint without an identity.
@@ -68,11 +82,18 @@ impl Rest {
         if identity.is_none() && origin != self.target.base() {
             identity = self.fetch_identity(&origin).await?;
         }
-        let (expected, found) = (&self.target.record.runtime_scope_id, identity.as_ref().map(|identity| &identity.runtime_scope_id));
+        let (expected, found) =
+            (&self.target.record.runtime_scope_id, identity.as_ref().map(|identity| &identity.runtime_scope_id));
         if expected.is_some() && expected.as_ref() != found {
-            let error = Code::IdentityRuntimeScopeMismatch.because(format!("Another runtime than before answers at {}. No credential was sent.", self.target.base()));
+            let error = Code::IdentityRuntimeScopeMismatch.because(format!(
+                "Another runtime than before answers at {}. No credential was sent.",
+                self.target.base()
+            ));
             return Err(match &self.target.origin {
-                Origin::Context(name) => error.advice(format!("If that is expected, run `toolspan target add {name} {} --replace` and log in again.", self.target.base())),
+                Origin::Context(name) => error.advice(format!(
+                    "If that is expected, run `toolspan target add {name} {} --replace` and log in again.",
+                    self.target.base()
+                )),
                 _ => error.command("auth logout"),
             });
         }
@@ -81,24 +102,41 @@ impl Rest {
     }
 
     async fn fetch_identity(&self, base: &str) -> Result<Option<Identity>> {
-        let code = if self.target.origin == Origin::Discovered { Code::RuntimeProbeFailed } else { Code::IdentityUnreachable };
-        let unreachable = |cause: String| code.because(format!("The runtime at {base} {cause}.")).advice("Check that it is running, and the address.");
+        let code =
+            if self.target.origin == Origin::Discovered { Code::RuntimeProbeFailed } else { Code::IdentityUnreachable };
+        let unreachable = |cause: String| {
+            code.because(format!("The runtime at {base} {cause}.")).advice("Check that it is running, and the address.")
+        };
         let request = self.client.get(format!("{base}{IDENTITY_ROUTE}")).timeout(Duration::from_secs(5));
         let response = send(request, 128 << 10).await.map_err(|fault| unreachable(fault.to_string()))?;
-        match response.body.filter(|body| response.status.is_success() && body.get("identityProtocolVersion").is_some()) {
+        match response.body.filter(|body| response.status.is_success() && body.get("identityProtocolVersion").is_some())
+        {
             Some(body) => {
-                let identity = body.to_json().decode::<Identity>().filter(|identity| !identity.runtime_scope_id.is_empty());
-                identity.map(Some).ok_or_else(|| Code::IdentityInvalid.because(format!("The identity at {base} is malformed.")).advice("Check the address."))
+                let identity =
+                    body.to_json().decode::<Identity>().filter(|identity| !identity.runtime_scope_id.is_empty());
+                identity.map(Some).ok_or_else(|| {
+                    Code::IdentityInvalid
+                        .because(format!("The identity at {base} is malformed."))
+                        .advice("Check the address.")
+                })
             }
-            None if response.status.is_server_error() => Err(unreachable(format!("answered HTTP {}", response.status.as_u16()))),
+            None if response.status.is_server_error() => {
+                Err(unreachable(format!("answered HTTP {}", response.status.as_u16())))
+            }
             None => Ok(None),
         }
     }
 
     pub async fn endpoint(&self, url: url::Url) -> Result<Endpoint> {
         self.identity().await?;
-        let bearer = self.target.record.token.iter().filter_map(|token| HeaderValue::try_from(format!("Bearer {token}")).ok());
-        Ok(Endpoint { client: self.client.clone(), url, headers: bearer.map(|value| (AUTHORIZATION, value)).collect::<HeaderMap>(), authorizer: None })
+        let bearer =
+            self.target.record.token.iter().filter_map(|token| HeaderValue::try_from(format!("Bearer {token}")).ok());
+        Ok(Endpoint {
+            client: self.client.clone(),
+            url,
+            headers: bearer.map(|value| (AUTHORIZATION, value)).collect::<HeaderMap>(),
+            authorizer: None,
+        })
     }
 
     /// A request to `path` under the base, with a JSON body if one is given.
@@ -109,11 +147,18 @@ impl Rest {
             Some(body) => self.client.post(url).header(CONTENT_TYPE, "application/json").body(body.bytes()),
             None => self.client.get(url),
         };
-        Ok(bearer.into_iter().fold(request, RequestBuilder::bearer_auth).header("accept", "application/json").timeout(QUERY_TIME))
+        Ok(bearer
+            .into_iter()
+            .fold(request, RequestBuilder::bearer_auth)
+            .header("accept", "application/json")
+            .timeout(QUERY_TIME))
     }
 
     async fn api(&self, route: &str, body: Option<Json>) -> Result<RequestBuilder> {
-        let request = self.request(&format!("api/v1/{route}"), body, self.target.record.token.as_ref()).await?.query(&self.scope.parameters().collect::<Vec<_>>());
+        let request = self
+            .request(&format!("api/v1/{route}"), body, self.target.record.token.as_ref())
+            .await?
+            .query(&self.scope.parameters().collect::<Vec<_>>());
         Ok(self.context.iter().fold(request, |request, context| request.header(headers::SESSION, &context.session_id)))
     }
 
@@ -136,8 +181,14 @@ impl Rest {
         let response = self.send(self.api(route, None).await?.query(query).query(&context)).await;
         let response = response.map_err(|error| Error { delivery: None, ..error })?;
         // A plain MCP endpoint answers an unknown path in all sorts of ways, none of which has run anything.
-        let is_ours = |body: &Object| body.get("kind").or(body.get("tools")).is_some() || body.text("error").is_some_and(|error| error.starts_with("Server ") || error.starts_with("Tool "));
-        if self.identity().await?.is_none() && !is_refusal(response.status) && !response.body.as_ref().is_some_and(is_ours) {
+        let is_ours = |body: &Object| {
+            body.get("kind").or(body.get("tools")).is_some()
+                || body.text("error").is_some_and(|error| error.starts_with("Server ") || error.starts_with("Tool "))
+        };
+        if self.identity().await?.is_none()
+            && !is_refusal(response.status)
+            && !response.body.as_ref().is_some_and(is_ours)
+        {
             return Ok(None);
         }
         self.interpret(response)
@@ -150,7 +201,13 @@ impl Rest {
     }
 
     /// Nothing means that the route does not exist, which is the only case that may fall back.
-    pub async fn invoke(&self, call: &Call, arguments: &Json, options: &CallOptions, patience: Duration) -> Result<Option<Object>> {
+    pub async fn invoke(
+        &self,
+        call: &Call,
+        arguments: &Json,
+        options: &CallOptions,
+        patience: Duration,
+    ) -> Result<Option<Object>> {
         let identity = self.identity().await?;
         if identity.is_none() && self.get("inspect", &[]).await?.is_none() {
             return Ok(None);
@@ -164,9 +221,12 @@ impl Rest {
         let body = self.context.iter().fold(body, |body, context| body.with("_meta", context.meta()));
         let request = self.api("tool-invocations", Some(body.into())).await?.timeout(Duration::from_secs(25 * 3600));
         let request = call.trace.iter().fold(request, |request, trace| request.header("traceparent", trace));
-        let response = tokio::time::timeout(patience, self.send(request)).await.map_err(|_| self.explain(Fault::TimedOut(patience)))??;
+        let response = tokio::time::timeout(patience, self.send(request))
+            .await
+            .map_err(|_| self.explain(Fault::TimedOut(patience)))??;
         let status = response.status;
-        self.interpret(response).map_err(|error| Error { delivery: error.delivery.or(Some(delivery_of(status, &error))), ..error })
+        self.interpret(response)
+            .map_err(|error| Error { delivery: error.delivery.or(Some(delivery_of(status, &error))), ..error })
     }
 
     fn interpret(&self, response: Response) -> Result<Option<Object>> {
@@ -177,11 +237,22 @@ impl Rest {
             (_, body) => body.unwrap_or_default(),
         };
         let nested = body.object("error").unwrap_or_default();
-        let said = body.text("error_description").or(body.text("error")).or(nested.text("message")).or(body.text("message"));
-        let message = said.map_or_else(|| format!("The remote answered HTTP {}.", status.as_u16()), |said| text::clip(&said, 4000).into());
+        let said =
+            body.text("error_description").or(body.text("error")).or(nested.text("message")).or(body.text("message"));
+        let message = said.map_or_else(
+            || format!("The remote answered HTTP {}.", status.as_u16()),
+            |said| text::clip(&said, 4000).into(),
+        );
         let error = match status.as_u16() {
-            401 => return Err(super::login_advice(Code::AuthRequired.because(format!("{} needs a valid token: {message}", self.target.base())), &self.target.origin)),
-            _ if let Some(own) = body.clone().with("message", message.as_str()).to_json().decode::<Error>() => return Err(own),
+            401 => {
+                return Err(super::login_advice(
+                    Code::AuthRequired.because(format!("{} needs a valid token: {message}", self.target.base())),
+                    &self.target.origin,
+                ));
+            }
+            _ if let Some(own) = body.clone().with("message", message.as_str()).to_json().decode::<Error>() => {
+                return Err(own);
+            }
             403 => return Err(super::login_advice(Code::AuthForbidden.because(message), &self.target.origin)),
             400 => Error::usage(message),
             404 if message.starts_with("Server") => Code::ServerNotFound.because(message),
@@ -198,7 +269,9 @@ impl Rest {
 fn delivery_of(status: StatusCode, error: &Error) -> Delivery {
     let lost_its_backend = ["-32000", "-32001"].iter().any(|code| error.message.contains(code));
     match error.code {
-        Code::ServerNotFound | Code::ToolNotFound | Code::ServerUnavailable | Code::ValidationOptions => Delivery::NotSent,
+        Code::ServerNotFound | Code::ToolNotFound | Code::ServerUnavailable | Code::ValidationOptions => {
+            Delivery::NotSent
+        }
         Code::BackendError if !lost_its_backend => Delivery::Answered,
         _ if is_refusal(status) => Delivery::NotSent,
         _ => Delivery::Unknown,

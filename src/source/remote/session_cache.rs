@@ -20,8 +20,12 @@ impl SessionCache {
     /// `template` may hold `{pid}` and `{scope}`.
     pub fn new(template: Option<&str>, rest: &Rest, url: &url::Url) -> Option<Self> {
         let context = rest.context.as_ref().map_or("", |context| &context.hash);
-        let scope = id::sha256_hex([url.as_str(), context, rest.target.record.token.as_deref().unwrap_or_default()].join("\0"));
-        let pid = rest.target.pid.map_or_else(|| format!("server-{}", &id::sha256_hex(url.as_str())[..12]), |pid| pid.to_string());
+        let scope =
+            id::sha256_hex([url.as_str(), context, rest.target.record.token.as_deref().unwrap_or_default()].join("\0"));
+        let pid = rest
+            .target
+            .pid
+            .map_or_else(|| format!("server-{}", &id::sha256_hex(url.as_str())[..12]), |pid| pid.to_string());
         let fill = |template: &str| template.replace("{pid}", &pid).replace("{scope}", &scope[..12]);
         let path = match template {
             Some(template) => std::path::absolute(fill(template)).ok()?,
@@ -34,7 +38,8 @@ impl SessionCache {
     pub fn load(&self) -> Option<Session> {
         let age = std::fs::metadata(&self.path).ok()?.modified().ok()?.elapsed().ok()?;
         let cached = Json::parse(std::fs::read_to_string(&self.path).ok()?).ok()?;
-        let is_valid = age < VALIDITY && !platform::is_open_to_others(&self.path) && cached.object()?.text("scope")? == self.scope;
+        let is_valid =
+            age < VALIDITY && !platform::is_open_to_others(&self.path) && cached.object()?.text("scope")? == self.scope;
         cached.decode().filter(|_| is_valid)
     }
 

@@ -43,7 +43,11 @@ pub struct Record {
 
 impl Targets {
     pub fn named(&mut self, name: &str) -> Result<&mut Record> {
-        let missing = || Code::TargetNotFound.because(format!("There is no context `{}`.", text::clip(name, 80))).command("target list");
+        let missing = || {
+            Code::TargetNotFound
+                .because(format!("There is no context `{}`.", text::clip(name, 80)))
+                .command("target list")
+        };
         self.targets.get_mut(name).filter(|_| name != LOCAL).ok_or_else(missing)
     }
 }
@@ -67,17 +71,32 @@ pub struct Target {
 
 impl Target {
     pub fn new(origin: Origin, record: Record) -> Result<Self> {
-        let invalid = |reason: &str| Code::TargetUrlInvalid.because(reason).advice("Give an address such as https://host/mcp or http://127.0.0.1:3050.");
-        let mut url = Url::parse(&record.url).ok().filter(Url::has_host).ok_or_else(|| invalid("The URL needs a scheme and a host."))?;
+        let invalid = |reason: &str| {
+            Code::TargetUrlInvalid
+                .because(reason)
+                .advice("Give an address such as https://host/mcp or http://127.0.0.1:3050.")
+        };
+        let mut url = Url::parse(&record.url)
+            .ok()
+            .filter(Url::has_host)
+            .ok_or_else(|| invalid("The URL needs a scheme and a host."))?;
         if !url.username().is_empty() || url.password().is_some() {
-            return Err(Code::TargetUrlCredentialsUnsupported.because("A URL must not hold credentials.").advice("Store a token with `toolspan auth login`."));
+            return Err(Code::TargetUrlCredentialsUnsupported
+                .because("A URL must not hold credentials.")
+                .advice("Store a token with `toolspan auth login`."));
         }
         if url.scheme() != "https" && !(url.scheme() == "http" && web::is_loopback(&url)) {
             return Err(invalid("Only https is accepted, or http on loopback."));
         }
         url.set_query(None);
         url.set_fragment(None);
-        Ok(Self { origin, record: Record { url: url.as_str().trim_end_matches('/').into(), ..record }, url, pid: None, capability: None })
+        Ok(Self {
+            origin,
+            record: Record { url: url.as_str().trim_end_matches('/').into(), ..record },
+            url,
+            pid: None,
+            capability: None,
+        })
     }
 
     /// The address without a final `/mcp`. A path prefix stays.
@@ -97,7 +116,9 @@ impl Target {
     pub fn of_url(url: &str, token: Option<String>, paths: &Paths) -> Result<Self> {
         let mut target = Self::new(Origin::Url, Record { url: url.into(), token, ..Record::default() })?;
         let directories = [Some(paths.home.clone()), clients::one_mcp_directory()].into_iter().flatten();
-        if let Some(local) = directories.filter_map(|directory| Self::running_in(&directory)).find(|local| local.base() == target.base()) {
+        if let Some(local) =
+            directories.filter_map(|directory| Self::running_in(&directory)).find(|local| local.base() == target.base())
+        {
             (target.pid, target.capability) = (local.pid, local.capability);
         }
         Ok(target)
@@ -106,7 +127,9 @@ impl Target {
     /// The 1MCP that owns `directory`, with any credentials stored for it.
     pub fn discover(directory: &Path, paths: &Paths) -> Result<Option<Self>> {
         let Some(mut target) = Self::running_in(directory) else { return Ok(None) };
-        if let Some(stored) = Targets::read(paths)?.targets.remove(LOCAL).filter(|stored| stored.url == target.record.url) {
+        if let Some(stored) =
+            Targets::read(paths)?.targets.remove(LOCAL).filter(|stored| stored.url == target.record.url)
+        {
             target.record = stored;
         }
         Ok(Some(target))
@@ -120,7 +143,8 @@ impl Target {
             url: String,
         }
         let read = |name| platform::files::read_text(&directory.join(name)).ok().flatten();
-        let file: PidFile = serde_json::from_str(&read("server.pid")?).ok().filter(|file: &PidFile| platform::is_alive(file.pid))?;
+        let file: PidFile =
+            serde_json::from_str(&read("server.pid")?).ok().filter(|file: &PidFile| platform::is_alive(file.pid))?;
         let url = file.url.replace("://0.0.0.0", "://127.0.0.1").replace("://[::]", "://[::1]");
         let target = Self::new(Origin::Discovered, Record { url, ..Record::default() }).ok()?;
         let capability = read("template-context-capability.json").and_then(|text| serde_json::from_str(&text).ok());

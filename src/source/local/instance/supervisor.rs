@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Instance, Phase};
 use crate::catalog::Listing;
-use crate::config::Definition;
+use crate::config::{Definition, Launch};
 use crate::model::{self, Code, Error, Result, lock};
 use crate::source::local::cache;
 use crate::source::local::pool::Pool;
@@ -18,7 +18,13 @@ use crate::transport::{Connection, Dialer, Fault, Route};
 const CRASH_LOOP: u32 = 3;
 
 /// Once `stop` is cancelled the state belongs to the next run, and this one only cleans up.
-pub async fn run(instance: Arc<Instance>, pool: Arc<Pool>, definition: Arc<Definition>, most_instances: Option<usize>, stop: CancellationToken) {
+pub async fn run(
+    instance: Arc<Instance>,
+    pool: Arc<Pool>,
+    definition: Arc<Definition>,
+    most_instances: Option<usize>,
+    stop: CancellationToken,
+) {
     let _turn = instance.turn.lock().await;
     let run = Run { instance: &instance, pool: &pool, definition: &definition };
     let (connection, route) = match stop.run_until_cancelled(run.start(most_instances)).await {
@@ -57,7 +63,8 @@ impl Run<'_> {
         lock(&instance.usage).starts += 1;
 
         let remembered = instance.state().route;
-        let mut connecting = Box::pin(Dialer::connect_backend(definition, remembered, &pool.paths, instance.log.clone()));
+        let mut connecting =
+            Box::pin(Dialer::connect_backend(definition, remembered, &pool.paths, instance.log.clone()));
         // A slow starter gives up its slot, so that nobody waits for it.
         let quickly = tokio::time::timeout(Duration::from_secs(2), &mut connecting).await;
         drop(slot);
@@ -97,7 +104,9 @@ impl Run<'_> {
                 Err(Fault::SessionExpired) => return self.reconnect(),
                 Err(fault) => self.unlisted(&fault).into(),
             };
-            self.instance.update(|state| (state.listing, state.listed_at, state.is_relisting) = (Some(listing), Instant::now(), false));
+            self.instance.update(|state| {
+                (state.listing, state.listed_at, state.is_relisting) = (Some(listing), Instant::now(), false)
+            });
         }
     }
 
@@ -129,12 +138,19 @@ impl Run<'_> {
             Fault::TimedOut(_) => format!("it {fault}{}", self.instance.log.tail(0)),
             _ => format!("it {fault}"),
         };
-        let code = match fault {
-            Fault::NeedsLogin => Code::ServerAwaitingOauth,
-            Fault::Refused(_) => Code::AuthRequired,
-            _ => Code::ServerUnavailable,
-        };
-        code.because(self.definition.secrets.mask(&cause))
+        let cause = self.definition.secrets.mask(&cause);
+        match fault {
+            Fault::NeedsLogin => Code::ServerAwaitingOauth.because(cause),
+            Fault::Refused(_) => {
+                Code::AuthRequired.because(cause).advice("Check the credentials that are configured for it.")
+            }
+            // It never ran, so its log has nothing to add.
+            Fault::Unreachable(_) => Code::ServerUnavailable.because(cause).advice(match self.definition.launch {
+                Launch::Process(_) => "Install it and check PATH, or correct its entry; `toolspan mcp list` shows it.",
+                Launch::Web(_) => "Check that it is running, its address, and any proxy settings.",
+            }),
+            _ => Code::ServerUnavailable.because(cause),
+        }
     }
 
     fn fail(&self, error: Error) {
@@ -153,10 +169,18 @@ impl Run<'_> {
         let failures = lock(&self.instance.usage).failures + 1;
         if failures < CRASH_LOOP {
             lock(&self.instance.usage).failures = failures;
-            tracing::warn!(server = self.instance.server, instance = self.instance.id(), pid = connection.pid(), "ended unasked");
+            tracing::warn!(
+                server = self.instance.server,
+                instance = self.instance.id(),
+                pid = connection.pid(),
+                "ended unasked"
+            );
         } else {
             let tail = self.instance.log.tail(0);
-            self.fail(Code::ServerUnavailable.because(format!("it crashed {failures} times in a row, so its next start is delayed{tail}")));
+            self.fail(
+                Code::ServerUnavailable
+                    .because(format!("it crashed {failures} times in a row, so its next start is delayed{tail}")),
+            );
         }
     }
 }

@@ -37,18 +37,30 @@ impl View {
     }
 
     fn own_instance(&self, server: &str) -> Result<&Arc<Instance>> {
-        let member = self.member(server).ok_or_else(|| Code::ServerNotFound.because(format!("There is no server `{server}`.")))?;
+        let member = self
+            .member(server)
+            .ok_or_else(|| Code::ServerNotFound.because(format!("There is no server `{server}`.")))?;
         member.instance().ok_or_else(|| self.refusal(&self.snapshot(member)))
     }
 
     /// Restarts the instance whose id begins with `id`, or else the caller's own.
     pub async fn restart(&self, server: &str, id: Option<&str>, link: &Link) -> Result<Instances> {
         let own = self.own_instance(server)?.clone();
-        let mut chosen = id.map_or(vec![own], |id| self.instances(server).into_iter().filter(|instance| instance.key.starts_with(id)).collect());
+        let mut chosen = id.map_or(vec![own], |id| {
+            self.instances(server).into_iter().filter(|instance| instance.key.starts_with(id)).collect()
+        });
         let instance = match (chosen.pop(), chosen.is_empty()) {
             (Some(only), true) => only,
-            (Some(_), false) => return Err(Code::BackendInstanceAmbiguous.because(format!("Several instances of `{server}` have such an id.")).command("mcp status")),
-            (None, _) => return Err(Code::BackendInstanceNotFound.because(format!("No instance of `{server}` has such an id.")).command("mcp status")),
+            (Some(_), false) => {
+                return Err(Code::BackendInstanceAmbiguous
+                    .because(format!("Several instances of `{server}` have such an id."))
+                    .command("mcp status"));
+            }
+            (None, _) => {
+                return Err(Code::BackendInstanceNotFound
+                    .because(format!("No instance of `{server}` has such an id."))
+                    .command("mcp status"));
+            }
         };
         instance.restart(&self.pool);
         link.tell(Event::Waiting(server.into()));
