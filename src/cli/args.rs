@@ -1,8 +1,9 @@
 //! The commands and the options that they share. Each command's own options stand beside its code.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::{import, model, presets, query, run, serve, servers, setup, targets, tokens, trust};
 
@@ -24,6 +25,15 @@ pub struct Cli {
     pub command: Command,
     #[command(flatten)]
     pub shared: Shared,
+}
+
+/// clap copies the shared options into every command before it parses. So when the first word names
+/// the command, as it usually does, clap is shown only that one.
+pub fn parse(arguments: &[OsString]) -> Result<Cli, clap::Error> {
+    let root = || clap::Command::new("toolspan").bin_name("toolspan").max_term_width(110);
+    let named = arguments.get(1).and_then(|word| Command::augment_subcommands(root()).find_subcommand(word).cloned());
+    let parser = named.map_or_else(Cli::command, |named| Shared::augment_args(root().subcommand(named)));
+    Cli::from_arg_matches_mut(&mut parser.try_get_matches_from(arguments)?)
 }
 
 // Deferred, so that a call does not pay for building every other command's options.

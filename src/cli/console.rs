@@ -152,7 +152,15 @@ impl Listener for Console {
                 .inspect_err(|error| note(&error.message))
                 .ok()
                 .map(|text| Json::of(&text)),
-            Question::Stdin { .. } => Some("".into()),
+            Question::Stdin { patience } => {
+                // Only a tool that has parameters is given so long.
+                if patience >= Some(Duration::from_secs(1)) {
+                    note(
+                        "toolspan: stdin stayed silent, so the call has no arguments. `--args -` waits for them, and `--args {}` does not wait.",
+                    );
+                }
+                Some("".into())
+            }
         }
     }
 }

@@ -23,8 +23,7 @@ mod trust;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use args::{Cli, Command, Internal};
-use clap::Parser;
+use args::{Command, Internal};
 use session::Session;
 
 use crate::model::{Error, Result};
@@ -47,7 +46,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         console::report_error(&error, voice, is_json);
         ExitCode::from(error.code.exit_status())
     };
-    let cli = match Cli::try_parse_from(&arguments) {
+    let cli = match args::parse(&arguments) {
         Ok(cli) => cli,
         Err(misuse) if is_json && misuse.use_stderr() => {
             let text = misuse.to_string();

@@ -246,7 +246,10 @@ fn try_out(paths: &Paths, config: &str, name: &str) -> Result<String> {
         Err(error) if error.code == Code::ServerAwaitingOauth => {
             Ok(format!(" It needs a login: run `toolspan mcp login {}`.", shell_word(name)))
         }
-        Err(error) => Err(error.advice("Nothing was added. Correct the command, or add --no-check.")),
+        Err(error) => {
+            let message = error.message.replace(&*copy.path().to_string_lossy(), "the new config");
+            Err(Error { message, ..error }.advice("Nothing was added. Correct it, or add --no-check."))
+        }
     }
 }
 

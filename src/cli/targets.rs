@@ -1,5 +1,6 @@
 //! `target …`, and the credentials that `auth …` and `admin …` keep for a target.
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use clap::Subcommand;
@@ -212,7 +213,13 @@ pub fn auth(session: &Session, command: AuthCommand) -> Result<()> {
     console::print(match command {
         AuthCommand::Login { token } => {
             target.record = identify(session, target.clone())?.1;
-            target.record.token = Some(token.map_or_else(|| console::secret("Token"), Ok)?.trim().into());
+            let offered = || block_on(rest(session, target.clone()).ok()?.local_token()).ok().flatten();
+            let token = match token {
+                Some(token) => token,
+                None if std::io::stdin().is_terminal() => offered().map_or_else(|| console::secret("Token"), Ok)?,
+                None => console::secret("Token").or_else(|error| offered().ok_or(error))?,
+            };
+            target.record.token = Some(token.trim().into());
             try_out(&target)?;
             store(session, &target, |_| {})?;
             "Logged in."

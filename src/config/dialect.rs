@@ -127,10 +127,25 @@ fn translate(fields: &mut Map<String, Value>, syntax: Syntax, section: &str) {
         fields.shift_remove("type");
     }
     unpack_command(fields);
+    tidy_spellings(fields);
     for key in ["command", "args", "cwd", "env", "envFile", "url", "headers", "oauth"] {
         fields.get_mut(key).into_iter().for_each(|value| respell(value, syntax));
     }
     refer_to_named_variables(fields);
+}
+
+/// `"HTTP"` for `"http"`, and `5000.0` or `"5000"` for `5000`.
+fn tidy_spellings(fields: &mut Map<String, Value>) {
+    for (key, value) in fields {
+        let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|number| *number >= 0.0);
+        match (key.as_str(), value.as_str(), number) {
+            ("type", Some(kind), _) if kind != "streamableHttp" => *value = kind.to_lowercase().into(),
+            ("timeout" | "connectionTimeout" | "requestTimeout" | "idleTimeout", _, Some(milliseconds)) => {
+                *value = json!(milliseconds.ceil() as u64)
+            }
+            _ => {}
+        }
+    }
 }
 
 /// OpenCode writes the whole command line as one list, and older Zed as one object.

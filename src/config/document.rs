@@ -97,7 +97,7 @@ impl Document {
 }
 
 pub fn is_toml(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "toml")
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
 }
 
 type Parsed = Result<Value, (usize, String)>;

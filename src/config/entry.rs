@@ -78,7 +78,13 @@ const OWN_KEYS: &[&str] = &[
 pub enum Transport {
     #[serde(alias = "local")]
     Stdio,
-    #[serde(alias = "streamable-http", alias = "streamable_http", alias = "streamableHttp", alias = "remote")]
+    #[serde(
+        alias = "streamable-http",
+        alias = "streamable_http",
+        alias = "streamableHttp",
+        alias = "streamablehttp",
+        alias = "remote"
+    )]
     Http,
     Sse,
 }

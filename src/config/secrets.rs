@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use crate::model::Json;
+
 pub const MASK: &str = "***";
 
 /// The values given to one backend. Any of them may be a secret, so all are treated as one,
@@ -11,21 +13,28 @@ pub struct Secrets(Vec<String>);
 
 impl Secrets {
     pub fn add(&mut self, value: &str) {
-        if Path::new(value).is_absolute()
-            && Path::new(value).parent().is_some_and(|parent| parent.parent().is_some() && parent.exists())
-            || Path::new(value).is_dir()
-        {
-            return;
+        if let Ok(url) = url::Url::parse(value) {
+            self.add_from_url(&url);
         }
-        // A log shows a key line by line, and a token without its scheme.
-        let token = value.strip_prefix("Bearer ").or(value.strip_prefix("Basic "));
-        self.0.extend(value.lines().chain(token).map(str::trim).filter(|part| part.len() >= 6).map(Into::into));
-        self.0.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        // A log shows a key line by line, a token without its scheme, and either inside JSON.
+        let token = ["Bearer ", "Basic "].iter().find_map(|scheme| Some(value.split_once(scheme)?.1));
+        let quoted = Json::from(value);
+        value.lines().chain(token).chain([&quoted.as_str()[1..quoted.size() - 1]]).for_each(|part| self.add_part(part));
+    }
+
+    fn add_part(&mut self, part: &str) {
+        let (part, path) = (part.trim(), Path::new(part));
+        let is_path = path.is_absolute()
+            && (path.exists() || path.parent().is_some_and(|parent| parent.parent().is_some() && parent.exists()));
+        if part.len() >= 6 && !is_path && !self.0.iter().any(|known| known == part) {
+            // Longest first, so that masking one cannot break up another.
+            self.0.insert(self.0.partition_point(|known| known.len() > part.len()), part.into());
+        }
     }
 
     pub fn add_from_url(&mut self, url: &url::Url) {
-        url.password().into_iter().chain([url.username()]).for_each(|part| self.add(part));
-        url.query_pairs().for_each(|(_, value)| self.add(&value));
+        url.password().into_iter().chain([url.username()]).for_each(|part| self.add_part(part));
+        url.query_pairs().for_each(|(_, value)| self.add_part(&value));
     }
 
     pub fn add_from_arguments(&mut self, arguments: &[String]) {

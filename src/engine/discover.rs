@@ -51,8 +51,19 @@ pub async fn catalog_of(context: &Context<'_>, server: Option<&str>, need: Need<
     let Some(name) = server.filter(|name| catalog.server(name).is_none()) else { return Ok(catalog) };
     let names = Box::pin(context.reach.names()).await.unwrap_or_default();
     let offer = text::did_you_mean(&text::nearest(name, names.iter().map(String::as_str)));
+    let has_own_file = context
+        .asker
+        .caller
+        .project
+        .as_ref()
+        .is_some_and(|root| root.join(crate::config::project::SERVERS_FILE).exists());
+    let trust = if has_own_file && offer.is_empty() {
+        " Servers in this project's .mcp.json are used only after `toolspan trust`."
+    } else {
+        ""
+    };
     Err(Code::ServerNotFound
-        .because(format!("There is no server `{}`.{offer}", text::clip(name, 100)))
+        .because(format!("There is no server `{}`.{offer}{trust}", text::clip(name, 100)))
         .next(Next::ListServers))
 }
 

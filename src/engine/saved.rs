@@ -175,7 +175,7 @@ fn matching_lines(text: &str, wanted: &str) -> (Option<usize>, String) {
 }
 
 pub fn may_refer(args: &Json) -> bool {
-    memchr::memmem::find(args.as_str().as_bytes(), b"\"$saved\"").is_some()
+    memchr::memmem::find(args.as_str().as_bytes(), REFERENCE_KEY.as_bytes()).is_some()
 }
 
 /// Replaces each `{"$saved": "@handle", "select"?: filter}`. What is filled in is never searched for more.
@@ -196,7 +196,7 @@ pub fn fill_in<'a>(
             }
             return Ok(Json::array(&items));
         }
-        let Some(mut object) = value.object() else { return Ok(value) };
+        let Some(mut object) = value.object() else { return refuse_quoted_reference(context, value) };
         if let Some(handle) = object.text(REFERENCE_KEY).filter(|handle| handle.starts_with('@')) {
             let filter = object.text("select");
             if object.iter().len() != 1 + usize::from(filter.is_some()) {
@@ -215,6 +215,15 @@ pub fn fill_in<'a>(
         Ok(object.into())
     }
     .boxed()
+}
+
+/// Some clients send nested objects as strings. A reference to a live result would then be written in place of the data.
+fn refuse_quoted_reference(context: &Context<'_>, value: Json) -> Result<Json> {
+    let inner = value.text().and_then(|text| Json::parse(&*text).ok()?.object());
+    if inner.is_some_and(|inner| inner.text(REFERENCE_KEY).is_some_and(|handle| Store::of(context).has(&handle))) {
+        return Err(Error::usage("A reference to a saved result was sent as a string.").advice("Send it as an object."));
+    }
+    Ok(value)
 }
 
 /// Without a filter, the schema decides between the result's text and its data.

@@ -26,7 +26,7 @@ fn first_slip<'v, 's>(value: &'v Value, shape: &Shape<'s>) -> Option<(String, &'
         }
         Value::Object(members) => {
             // In a dictionary, a key one letter away from a declared one is just another key.
-            let resembles = if shape.is_map() { text::differs_only_in_style } else { text::is_near_miss };
+            let resembles = if shape.is_map() { text::differs_only_in_style } else { text::is_near_miss_or_padded };
             let slip = |given: &'v String| {
                 let mut absent = shape.fields().into_iter().filter(|field| !members.contains_key(field.name));
                 Some((String::new(), given.as_str(), absent.find(|field| resembles(given, field.name))?.name))

@@ -70,6 +70,10 @@ impl Store {
         write().map_err(|error| Error::file("write to", &self.folder, error))
     }
 
+    pub fn has(&self, handle: &str) -> bool {
+        self.path(handle).exists()
+    }
+
     pub fn load(&self, handle: &str) -> Option<(Issuer, Saved, Outcome)> {
         let text = ByteString::from(self.read(handle)?);
         let (head, result) = text.split_once('\n')?;

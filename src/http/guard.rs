@@ -28,11 +28,13 @@ pub enum Access {
     Open,
 }
 
+type ByDigest = HashMap<String, Arc<Token>>;
+
 pub struct Guard {
     paths: Paths,
     address: SocketAddr,
-    /// By digest. The file is checked on each request, so a revocation takes effect at once.
-    tokens: Mutex<Option<(Stamps, HashMap<String, Arc<Token>>)>>,
+    /// The file is checked on each request, so a revocation takes effect at once.
+    tokens: Mutex<Option<(Stamps, ByDigest)>>,
     slots: Arc<Semaphore>,
 }
 

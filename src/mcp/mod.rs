@@ -69,9 +69,12 @@ enum Era {
     Modern,
 }
 
+/// A session, and the id of one of its requests.
+type RequestKey = (Arc<str>, Json);
+
 pub struct Face {
     pub engine: Arc<Engine>,
-    cancellers: Mutex<HashMap<(Arc<str>, Json), oneshot::Sender<()>>>,
+    cancellers: Mutex<HashMap<RequestKey, oneshot::Sender<()>>>,
     conversations: Conversations,
 }
 
@@ -248,7 +251,7 @@ fn object(value: serde_json::Value) -> Object {
     Json::from(value).object().unwrap_or_default()
 }
 
-struct Registered<'a>(&'a Face, (Arc<str>, Json));
+struct Registered<'a>(&'a Face, RequestKey);
 
 impl Drop for Registered<'_> {
     fn drop(&mut self) {

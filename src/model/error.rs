@@ -74,6 +74,8 @@ pub enum Code {
     ServerWaitTimeout,
     ServerNotLoadTracked,
     BackendError,
+    BackendNotFound,
+    BackendDisabled,
     BackendInstanceAmbiguous,
     BackendInstanceNotFound,
     MutationConfirmationRequired,

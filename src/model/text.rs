@@ -45,6 +45,14 @@ pub fn is_near_miss(given: &str, known: &str) -> bool {
     strsim::osa_distance(&given, &known) <= allowed
 }
 
+/// Also `isDryRun` and `dry_run_mode` for `dryRun`: a name of two words with one short word added.
+pub fn is_near_miss_or_padded(given: &str, known: &str) -> bool {
+    let is_compound = known.contains(['_', '-']) || known.chars().skip(1).any(char::is_uppercase);
+    let (long, short) = (folded(given), folded(known));
+    is_near_miss(given, known)
+        || (is_compound && long.len() <= short.len() + 4 && long.contains(&short) && !long.contains(char::is_numeric))
+}
+
 /// Up to three names that `given` may have been meant as, best first.
 pub fn nearest<'a>(given: &str, names: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
     let given = folded(&clip(given, 200));

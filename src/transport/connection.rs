@@ -204,7 +204,7 @@ impl Connection {
         }
         let (sender, mut arrivals) = mpsc::unbounded_channel();
         let mut custom = CustomRequest::new(request.method, None);
-        let waiter = Waiter { arrivals: sender, can_be_asked: request.method != "tools/list" };
+        let waiter = Waiter { arrivals: sender, can_be_asked: request.method != "tools/list", has_been_asked: false };
         custom.extensions.insert(Raw { params: request.params.clone(), headers: self.headers(request), waiter });
         let sending = self
             .service

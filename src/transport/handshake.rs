@@ -18,7 +18,7 @@ use super::web::Endpoint;
 use super::wire::{Carrier, Wire};
 use super::{Connection, Fault, Log};
 use crate::config::{Definition, Launch, Paths, Process, Protocol, Transport};
-use crate::model::Object;
+use crate::model::{Object, id};
 
 /// One way to connect. The one that worked is remembered, so that the next start takes no detour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,7 +82,7 @@ impl<'a> Dialer<'a> {
     }
 
     async fn try_route(&self, route: Route) -> Result<Connection, Fault> {
-        let wire = self.open(route).await?;
+        let wire = self.open(route, 0).await?;
         let (carrier, inbox) = (wire.carrier.clone(), wire.inbox.clone());
         let lifecycle = match route {
             Route::Modern => ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] },
@@ -99,7 +99,9 @@ impl<'a> Dialer<'a> {
 
     /// Takes up a session without a handshake. If it has expired, the first request will say so.
     pub async fn resume(&self, session: Session) -> Result<Connection, Fault> {
-        let wire = self.open(Route::Legacy).await?;
+        // Far from the ids of the command that opened the session, and of any other that resumes it.
+        let first_id = (id::fingerprint(id::random(8)) % (1 << 30)) as i64 + (1 << 24);
+        let wire = self.open(Route::Legacy, first_id).await?;
         let (carrier, inbox) = (wire.carrier.clone(), wire.inbox.clone());
         if let Carrier::Streamable(http) = &carrier {
             *crate::model::lock(&http.session) = Some(session.session_id);
@@ -108,12 +110,12 @@ impl<'a> Dialer<'a> {
         Ok(Connection::new(rmcp::service::serve_directly(Client, wire, Some(session.server)), carrier, inbox))
     }
 
-    async fn open(&self, route: Route) -> Result<Wire, Fault> {
+    async fn open(&self, route: Route, first_id: i64) -> Result<Wire, Fault> {
         let (limit, greeting) = match self {
             Self::Process { definition, .. } => (definition.message_limit, Object::default()),
             Self::Web { message_limit, greeting, .. } => (*message_limit, greeting.clone()),
         };
-        let (inbox, incoming) = Inbox::new(limit);
+        let (inbox, incoming) = Inbox::new(limit, first_id);
         let inbox = Arc::new(inbox);
         let carrier = match (self, route) {
             (Self::Process { definition, process, log }, _) => {

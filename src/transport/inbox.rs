@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use rmcp::model::{ErrorData, NumberOrString, ServerJsonRpcMessage, ServerResult};
 use tokio::sync::{Notify, mpsc};
@@ -10,6 +11,9 @@ use tokio_util::sync::CancellationToken;
 use super::envelope::{Frame, Malformed, Message};
 use super::{Fault, lines};
 use crate::model::{Json, Object, lock};
+
+/// For this long, a question may still belong to a cancelled call.
+const DOUBT: Duration = Duration::from_secs(30);
 
 /// What reaches a raw request while it waits.
 pub enum Arrival {
@@ -23,23 +27,30 @@ pub struct Waiter {
     pub arrivals: mpsc::UnboundedSender<Arrival>,
     /// A listing is never the reason for a question.
     pub can_be_asked: bool,
+    pub has_been_asked: bool,
 }
 
 pub struct Inbox {
     waiters: Mutex<HashMap<i64, Waiter>>,
+    /// When a call was last given up while the server might yet ask something for it.
+    abandoned_at: Mutex<Option<Instant>>,
     to_rmcp: mpsc::UnboundedSender<ServerJsonRpcMessage>,
     pub message_limit: usize,
+    /// Added to rmcp's ids on the wire. Commands that share a cached session must not share ids.
+    pub first_id: i64,
     pub tools_changed: Notify,
     /// Cancelled when the connection ends, from either side.
     pub closed: CancellationToken,
 }
 
 impl Inbox {
-    pub fn new(message_limit: usize) -> (Self, mpsc::UnboundedReceiver<ServerJsonRpcMessage>) {
+    pub fn new(message_limit: usize, first_id: i64) -> (Self, mpsc::UnboundedReceiver<ServerJsonRpcMessage>) {
         let (to_rmcp, for_rmcp) = mpsc::unbounded_channel();
         (
             Self {
                 waiters: Mutex::default(),
+                abandoned_at: Mutex::default(),
+                first_id,
                 to_rmcp,
                 message_limit,
                 tools_changed: Notify::new(),
@@ -57,16 +68,22 @@ impl Inbox {
         lock(&self.waiters).remove(&id)
     }
 
+    pub fn abandon(&self, id: i64) {
+        if self.forget(id).is_some_and(|waiter| waiter.can_be_asked && !waiter.has_been_asked) {
+            *lock(&self.abandoned_at) = Some(Instant::now());
+        }
+    }
+
     /// `stream` is the request on whose HTTP response the message came. Returns the id that it answers.
     pub fn deliver(&self, message: Result<Message, Malformed>, stream: Option<i64>) -> Option<i64> {
         match message {
             Ok(Message::Response { id, outcome }) => {
-                let id = number(&id).or(stream)?;
+                let id = self.number(&id).or(stream)?;
                 self.finish(id, outcome);
                 return Some(id);
             }
             Err(Malformed { id: Some(id), is_request: false, reason }) => {
-                let id = number(&id)?;
+                let id = self.number(&id)?;
                 self.fail(
                     id,
                     if reason == lines::TOO_LONG {
@@ -111,8 +128,10 @@ impl Inbox {
     fn notify(&self, method: &str, params: Object) {
         match method {
             "notifications/progress" => {
-                let waiter =
-                    params.get("progressToken").and_then(number).and_then(|id| lock(&self.waiters).get(&id).cloned());
+                let waiter = params
+                    .get("progressToken")
+                    .and_then(|token| self.number(token))
+                    .and_then(|id| lock(&self.waiters).get(&id).cloned());
                 let _ = waiter.map(|waiter| waiter.arrivals.send(Arrival::Progress(params)));
             }
             "notifications/tools/list_changed" => self.tools_changed.notify_one(),
@@ -126,12 +145,14 @@ impl Inbox {
     /// Over stdio a question does not say which call it is for. Unless only one can be meant,
     /// it goes to rmcp, which declines it: a guess could put it to the wrong person.
     fn ask(&self, id: Json, method: &str, params: Object, stream: Option<i64>) {
-        let waiters = lock(&self.waiters);
+        let is_in_doubt = stream.is_none() && lock(&self.abandoned_at).is_some_and(|at| at.elapsed() < DOUBT);
+        let mut waiters = lock(&self.waiters);
         let mut askable =
-            waiters.iter().filter(|(id, waiter)| waiter.can_be_asked && stream.is_none_or(|stream| stream == **id));
+            waiters.iter_mut().filter(|(id, waiter)| waiter.can_be_asked && stream.is_none_or(|stream| stream == **id));
         match (method, askable.next(), askable.next()) {
-            ("elicitation/create", Some((_, waiter)), None) => {
-                drop(waiter.arrivals.send(Arrival::Question { id, params }))
+            ("elicitation/create", Some((_, waiter)), None) if !is_in_doubt => {
+                waiter.has_been_asked = true;
+                let _ = waiter.arrivals.send(Arrival::Question { id, params });
             }
             _ => self.pass_on(Frame::request(&id, method, &params)),
         }
@@ -142,9 +163,9 @@ impl Inbox {
             let _ = self.to_rmcp.send(message);
         }
     }
-}
 
-/// Our ids are numbers, which some servers send back as strings.
-fn number(id: &Json) -> Option<i64> {
-    id.as_str().trim_matches('"').parse().ok()
+    /// Our ids are numbers, which some servers send back as strings.
+    fn number(&self, id: &Json) -> Option<i64> {
+        id.as_str().trim_matches('"').parse::<i64>().ok()?.checked_sub(self.first_id)
+    }
 }

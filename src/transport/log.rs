@@ -46,7 +46,11 @@ impl Log {
     /// The last few lines after `position`, to follow the sentence about a failure.
     pub fn tail(&self, position: u64) -> String {
         let lines = self.after(position.max(self.end().saturating_sub(8))).lines;
-        let quoted: String = lines.iter().map(|line| format!("\n  {}", text::clip(line, 300))).collect();
+        let quoted: String = lines
+            .iter()
+            .filter(|line| !line.starts_with("[toolspan]"))
+            .map(|line| format!("\n  {}", text::clip(line, 300)))
+            .collect();
         if quoted.is_empty() { quoted } else { format!(". The end of its stderr:{quoted}") }
     }
 }

@@ -1,5 +1,6 @@
 //! The Streamable HTTP transport: one POST a message, answered in JSON or by an event stream.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -22,6 +23,7 @@ pub struct Streamable {
     pub session: Mutex<Option<String>>,
     /// Unknown until an `initialize` is answered.
     pub version: Mutex<Option<ProtocolVersion>>,
+    calls_sent: AtomicUsize,
 }
 
 /// What HTTP must know about a message.
@@ -51,7 +53,7 @@ impl Streamable {
         session: Option<String>,
         version: Option<ProtocolVersion>,
     ) -> Self {
-        Self { endpoint, inbox, session: session.into(), version: version.into() }
+        Self { endpoint, inbox, session: session.into(), version: version.into(), calls_sent: 0.into() }
     }
 
     fn is_modern(&self) -> bool {
@@ -66,11 +68,19 @@ impl Streamable {
             Some(method) => post.headers.push((headers::METHOD.into(), method.into())),
             None => {}
         }
+        let is_call = post.method.as_deref() == Some("tools/call");
+        if is_call && self.calls_sent.fetch_add(1, Ordering::Relaxed) == 0 && self.is_session_gone().await {
+            return Err(Fault::SessionExpired);
+        }
         let response = self.request(Method::POST, frame.into_bytes(), &post.headers).await?;
         if post.method.as_deref() == Some("initialize") {
             *lock(&self.session) = web::header(&response, headers::SESSION).map(Into::into);
-        } else if self.shows_expiry(response.status()).await {
-            return Err(Fault::SessionExpired);
+        } else if may_mean_expiry(response.status()) {
+            // A session that was alive just before its only call may have ended because of that call.
+            let is_suspect = is_call && self.calls_sent.load(Ordering::Relaxed) == 1;
+            if !is_suspect && self.is_session_gone().await {
+                return Err(Fault::SessionExpired);
+            }
         }
         match post.id {
             Some(id) if response.status().is_success() && web::is_event_stream(&response) => {
@@ -82,14 +92,12 @@ impl Streamable {
         }
     }
 
-    /// A 404 (or a 400, from many servers) may mean that the session is gone, or may have come
-    /// after the tool ran. Only if a ping gets the same was the request turned away unread.
-    async fn shows_expiry(&self, status: StatusCode) -> bool {
-        if !matches!(status, StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST) || lock(&self.session).is_none() {
-            return false;
-        }
+    /// A server may also answer 404 after the tool ran. Only if a ping gets the same was the request turned away unread.
+    async fn is_session_gone(&self) -> bool {
         let ping = Bytes::from_static(br#"{"jsonrpc":"2.0","id":"session-check","method":"ping"}"#);
-        self.request(Method::POST, ping, &[]).await.is_ok_and(|response| response.status() == status)
+        let has_session = lock(&self.session).is_some();
+        let asking = tokio::time::timeout(Duration::from_secs(2), self.request(Method::POST, ping, &[]));
+        has_session && matches!(asking.await, Ok(Ok(response)) if may_mean_expiry(response.status()))
     }
 
     async fn read_body(&self, response: Response, id: i64) -> Result<(), Fault> {
@@ -181,4 +189,9 @@ impl Streamable {
         };
         self.endpoint.send(build).await
     }
+}
+
+/// The specification says 404. Many servers say 400.
+fn may_mean_expiry(status: StatusCode) -> bool {
+    matches!(status, StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST)
 }

@@ -62,6 +62,7 @@ impl rmcp::transport::Transport<RoleClient> for Wire {
                 if let (Some(raw), Some(id)) = (request.request.extensions_mut().remove::<Raw>(), post.id) {
                     return self.send_raw(id, raw, &Json::of(request.request.get_meta()), post);
                 }
+                self.shift(&mut request.id);
                 if request.request.method() == "initialize" {
                     self.greeting.iter().for_each(|(key, value)| {
                         drop(request.request.get_meta_mut().insert(key.into(), value.to_value()))
@@ -70,8 +71,15 @@ impl rmcp::transport::Transport<RoleClient> for Wire {
             }
             JsonRpcMessage::Notification(notification) => {
                 post.method = Some(notification.notification.method().into());
-                if let ClientNotification::CancelledNotification(cancelled) = &notification.notification {
-                    cancelled.params.request_id.as_ref().and_then(as_number).map(|id| self.inbox.forget(id));
+                if let ClientNotification::CancelledNotification(cancelled) = &mut notification.notification {
+                    cancelled
+                        .params
+                        .request_id
+                        .as_ref()
+                        .and_then(as_number)
+                        .into_iter()
+                        .for_each(|id| self.inbox.abandon(id));
+                    cancelled.params.request_id.iter_mut().for_each(|id| self.shift(id));
                 }
             }
             _ => {}
@@ -94,6 +102,12 @@ impl rmcp::transport::Transport<RoleClient> for Wire {
 }
 
 impl Wire {
+    fn shift(&self, id: &mut NumberOrString) {
+        if let NumberOrString::Number(id) = id {
+            *id += self.inbox.first_id;
+        }
+    }
+
     fn send_raw(&self, id: i64, raw: Raw, meta: &Json, post: Post) -> BoxFuture<'static, Result<(), Fault>> {
         let Raw { mut params, headers, waiter } = raw;
         // The caller left while the request stood in rmcp's queue.
@@ -101,11 +115,12 @@ impl Wire {
             return ready(Err(Fault::Unreachable("cancelled".into()))).boxed();
         }
         // With the id as the token, one table routes progress and answers alike.
-        let mut meta = meta.object().unwrap_or_default().with("progressToken", Json::of(&id));
+        let on_wire = Json::of(&(id + self.inbox.first_id));
+        let mut meta = meta.object().unwrap_or_default().with("progressToken", on_wire.clone());
         params.object("_meta").unwrap_or_default().iter().for_each(|(key, value)| meta.set(&key, value.clone()));
         params.set("_meta", meta);
         self.inbox.expect(id, waiter.clone());
-        let frame = Frame::request(&Json::of(&id), post.method.as_deref().unwrap_or_default(), &params);
+        let frame = Frame::request(&on_wire, post.method.as_deref().unwrap_or_default(), &params);
         let (sending, inbox) = (self.carrier.send(frame, Post { headers, ..post }), self.inbox.clone());
         async move {
             // Dropping the exchange closes its HTTP stream, which is how 2026-07-28 cancels.

@@ -48,18 +48,32 @@ fn an_http_failure_after_the_call_is_not_replayed() {
 }
 
 #[test]
+fn a_session_that_ends_with_its_first_call_is_not_taken_for_an_expired_one() {
+    let sandbox = Sandbox::empty();
+    let backend = sandbox.http_backend(0, &["--status", "404", "--fault", "expire-sessions"]);
+    over_http(&sandbox, &backend, "mcp");
+    for round in 1..=2 {
+        assert_eq!((&sandbox.error("run demo/counter")["delivery"], sandbox.count("call")), (&json!("unknown"), round));
+        sandbox.ok("mcp restart demo");
+    }
+}
+
+#[test]
 fn an_expired_session_is_renewed_and_nothing_runs_twice() {
     let sandbox = Sandbox::empty();
     let backend = sandbox.http_backend(0, &["--fault", "expire-sessions"]);
     over_http(&sandbox, &backend, "mcp");
     assert_eq!(["1", "2", "3"].map(|_| sandbox.ok("run demo/counter")), ["1", "2", "3"]);
 
+    let racing: Vec<_> = (0..6).map(|_| sandbox.command("run demo/counter").spawn().unwrap()).collect();
+    racing.into_iter().for_each(|call| drop(sandbox.finish(call).ok()));
+
     let port = backend.port();
     drop(backend);
     assert_eq!(sandbox.error("run demo/counter")["delivery"], "not_sent");
     let _other_tools = sandbox.http_backend(port, &["--tools", "2"]);
     eventually("it is back", || sandbox.run("run demo/tool_0001").status == 0);
-    assert_eq!((&sandbox.json("inspect demo")["totalTools"], sandbox.count("call")), (&json!(2), 4));
+    assert_eq!((&sandbox.json("inspect demo")["totalTools"], sandbox.count("call")), (&json!(2), 10));
 }
 
 #[test]
@@ -202,6 +216,14 @@ fn secrets_stay_out_of_logs_errors_listings_and_caches() {
     assert!(!seen.contains(secret), "{seen}");
     let found = sandbox.program("grep").args(["-r", secret, &sandbox.path(".cache")]).output().unwrap();
     assert_eq!((found.status.code(), String::from_utf8_lossy(&found.stdout)), (Some(1), "".into()));
+}
+
+#[test]
+fn parts_of_a_secret_are_masked_too() {
+    let sandbox = Sandbox::empty();
+    let env = json!({ "DATABASE": "postgres://me:pw-of-db@host/db", "HEADER": "Authorization: Bearer tok-12345", "ODD": "quo\"ted-pw" });
+    sandbox.servers(json!({ "demo": sandbox.entry(&[], json!({ "env": env })) }));
+    sandbox.run(r#"run demo/rpc_error 'text=pw-of-db tok-12345 quo\"ted-pw'"#).fails(1, ": *** *** ***\n");
 }
 
 #[test]

@@ -15,7 +15,10 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
     let sandbox = Sandbox::empty();
     let text = format!(
         "// Mine\r\n{{\r\n  \"mcpServers\": {{ /* one */\r\n    \"démo\": {},\r\n  }},\r\n}}\r\n",
-        sandbox.entry(&[], json!({ "env": { "PORT": 80 }, "tags": null, "autoApprove": [] }))
+        sandbox.entry(
+            &[],
+            json!({ "env": { "PORT": 80 }, "tags": null, "type": "STDIO", "timeout": "5000", "autoApprove": [] })
+        )
     );
     let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in [text.clone().into_bytes(), format!("\u{feff}{text}").into_bytes(), utf16] {

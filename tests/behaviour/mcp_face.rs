@@ -169,3 +169,16 @@ fn requests_can_come_from_a_file_and_work_without_a_config() {
     sandbox.servers(json!({ "demo": sandbox.server(&[]) }));
     assert_eq!([serve(""), serve(""), serve("--no-runtime")], ["1", "2", "1"]);
 }
+
+#[test]
+fn a_question_that_may_be_another_callers_is_declined() {
+    let sandbox = Sandbox::with(&[]);
+    let mut other = McpClient::new(&sandbox, "");
+    let mut client = McpClient::of_revision(&sandbox, "", "2025-11-25", json!({ "elicitation": {} }));
+    other.begin_run(1, "demo/sleep", json!({ "ms": 60000 }));
+    eventually("the call arrived", || sandbox.count("call") == 1);
+    assert_eq!(client.run("demo/ask", json!({})), r#"{"action":"decline"}"#);
+    other.send(json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": 1 } }));
+    eventually("it was cancelled", || sandbox.count("cancel") == 1);
+    assert_eq!(client.run("demo/ask", json!({})), r#"{"action":"decline"}"#);
+}

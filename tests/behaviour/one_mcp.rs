@@ -173,3 +173,21 @@ fn a_restart_needs_an_admin_session() {
         "{request}"
     );
 }
+
+#[test]
+fn commands_that_share_a_cached_session_share_no_ids() {
+    let (sandbox, mock) = attached();
+    mock.answer("/api", 404, json!("<html>"));
+    (0..3).for_each(|_| drop(sandbox.ok("run demo/add a=1 b=2")));
+    let ids: Vec<_> = mock.requests("/mcp").iter().filter_map(|request| request["body"]["id"].as_i64()).collect();
+    assert_eq!(ids.iter().collect::<std::collections::HashSet<_>>().len(), ids.len(), "{ids:?}");
+}
+
+#[test]
+fn another_projects_template_instance_is_out_of_reach() {
+    let (sandbox, mock) = attached();
+    let instance = json!({ "kind": "server", "server": "demo", "type": "template", "status": "connected", "available": true, "tools": [] });
+    mock.answer("/api/v1/inspect", 200, instance);
+    sandbox.run("run demo/add a=1 b=2").fails(1, "it is a template");
+    assert!(mock.requests(INVOKE).is_empty());
+}

@@ -78,6 +78,7 @@ fn refusals_say_what_is_wrong_and_that_nothing_ran() {
         r#"run demo/arguments --args '{"edits":[{"oldText":5}]}' --raw"#,
         "run demo/arguments dry_run=true",
         r#"run demo/arguments --args '{"edits":[{"oldText":"a","new_text":"b"}]}'"#,
+        "run demo/arguments isDryRun=true",
         "run demo/arguments label=a label=b",
         "run demo/echo --args '[1]'",
         "run demo/echo --args '{'",

@@ -85,7 +85,8 @@ fn an_edit_takes_effect_on_the_next_request_and_spares_the_rest() {
     edited("old");
     assert_eq!([sandbox.ok("run changed/counter"), sandbox.ok("run kept/counter")], ["1", "1"]);
     edited("new");
-    assert_eq!([sandbox.ok("run changed/counter"), sandbox.ok("run kept/counter --tags new")], ["1", "2"]);
+    assert_has(sandbox.run("run changed/counter"), "1\n! toolspan: Server `changed` has been started again");
+    assert_eq!(sandbox.ok("run kept/counter --tags new"), "2");
     eventually("the old process ended", || !is_running(sandbox.events("start")[0]["pid"].as_u64().unwrap()));
 }
 

@@ -97,6 +97,7 @@ fn data_moves_between_tools_without_passing_the_client() {
     );
     let literal = format!(r#"{{"$saved":"{log}"}}"#);
     assert_eq!(sandbox.ok(&format!("run demo/echo 'text={literal}'")), literal);
+    assert_has(client.run("demo/echo", json!({ "text": literal })), "was sent as a string");
     assert_has(client.run("demo/echo", json!({ "text": { "$saved": "@zzzzzz" } })), "Nothing ran");
 }
 

@@ -196,8 +196,15 @@ impl Instance {
     }
 
     /// No config describes it any more. It stops when its last call ends.
-    pub fn retire(&self) {
-        lock(&self.usage).is_retired = true;
+    pub fn retire(&self, successor: Option<&Arc<Self>>) {
+        let had_state = {
+            let mut usage = lock(&self.usage);
+            usage.is_retired = true;
+            usage.has_state || usage.has_lost_state
+        };
+        if let Some(successor) = successor.filter(|successor| had_state && !successor.is_live()) {
+            lock(&successor.usage).has_lost_state = true;
+        }
         self.stop_if_unused();
     }
 
@@ -327,7 +334,7 @@ impl State {
     }
 }
 
-pub struct InFlight<'a>(&'a Instance);
+pub struct InFlight<'a>(pub &'a Instance);
 
 impl Drop for InFlight<'_> {
     fn drop(&mut self) {

@@ -53,11 +53,12 @@ impl Local {
         if !outdated.is_empty() {
             let wanted: std::collections::HashSet<_> =
                 rosters.iter().flat_map(|roster| roster.instances()).map(|instance| &instance.key).collect();
-            outdated
-                .iter()
-                .flat_map(|old| old.instances())
-                .filter(|instance| !wanted.contains(&instance.key))
-                .for_each(|instance| instance.retire());
+            for old in &outdated {
+                let new = rosters.iter().find(|new| new.caller == old.caller);
+                for instance in old.instances().filter(|instance| !wanted.contains(&instance.key)) {
+                    instance.retire(new.and_then(|new| new.instances().find(|other| other.server == instance.server)));
+                }
+            }
         }
         rosters.truncate(ROSTERS);
         Ok(roster)

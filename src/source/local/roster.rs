@@ -25,7 +25,7 @@ pub struct Roster {
     rules: Rules,
     default_selector: Option<Selector>,
     backends: BTreeMap<String, Arc<Backend>>,
-    views: Mutex<Vec<(Scope, Vec<Scope>, Arc<View>)>>,
+    views: Mutex<Vec<(Asker, Arc<View>)>>,
 }
 
 pub struct Backend {
@@ -112,7 +112,7 @@ impl Roster {
     pub fn view(&self, asker: &Asker, pool: &Arc<Pool>) -> Result<Arc<View>> {
         let mut views = lock(&self.views);
         if let Some((.., view)) =
-            views.iter().find(|(scope, bounds, _)| *scope == asker.scope && *bounds == asker.bounds)
+            views.iter().find(|(known, _)| known.scope == asker.scope && known.bounds == asker.bounds)
         {
             return Ok(view.clone());
         }
@@ -134,7 +134,7 @@ impl Roster {
             .collect();
         let view = Arc::new(View::new(pool.clone(), self.settings.clone(), rules, visible));
         views.truncate(VIEWS - 1);
-        views.insert(0, (asker.scope.clone(), asker.bounds.clone(), view.clone()));
+        views.insert(0, (asker.clone(), view.clone()));
         Ok(view)
     }
 }

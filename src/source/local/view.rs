@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
-use super::instance::{Instance, Phase};
+use super::instance::{InFlight, Instance, Phase};
 use super::pool::Pool;
 use super::roster::{Backend, Plan};
 use crate::catalog::{Catalog, Listing, Rules, Server};
 use crate::config::{Entry, Launch, Settings};
 use crate::model::{
-    self, Code, Delivery, Error, Event, Link, Object, Outcome, Result, ServerType, State, Status, lock,
+    self, Code, Delivery, Error, Event, Link, Object, Outcome, Result, ServerType, State, Status, limits, lock,
 };
 use crate::source::{Answer, Cleared, Need};
 use crate::transport::{Fault, Outgoing};
@@ -229,7 +229,8 @@ impl View {
         let request = Outgoing { tool: Some(tool), ..Outgoing::call(&tool.name, arguments.clone(), patience) };
         let request =
             call.trace.iter().fold(request, |request, trace| request.with_meta("traceparent", trace.as_str()));
-        let (result, instance) = self.send(server, request, link).await?;
+        let (result, in_flight) = self.send(server, request, link).await?;
+        let instance = in_flight.0;
         let notice = instance.answered().then(|| {
             format!("Server `{server}` has been started again since its last call, so any state that it held is gone.")
         });
@@ -245,15 +246,16 @@ impl View {
     }
 
     /// Sends a request at most once. A connection that proves dead before anything left is replaced.
-    async fn send(&self, server: &str, request: Outgoing<'_>, link: &Link) -> Result<(Object, &Arc<Instance>)> {
+    async fn send(&self, server: &str, request: Outgoing<'_>, link: &Link) -> Result<(Object, InFlight<'_>)> {
         let member = self
             .member(server)
             .ok_or_else(|| Code::ServerNotFound.because(format!("There is no server `{server}`.")))?;
         let Plan::Runs(definition, instance) = &member.backend.plan else {
             return Err(self.refusal(&self.snapshot(member)));
         };
-        let _in_flight = instance.enter()?;
-        let mut reconnections = 0..3;
+        let in_flight = instance.enter()?;
+        // Callers race for each new session, and a server may end one after every call.
+        let mut reconnections = 0..limits::CALLS_PER_BACKEND / 8;
         loop {
             self.start(member, Duration::ZERO);
             instance.settled().await;
@@ -264,7 +266,7 @@ impl View {
                 _ => return Err(self.refusal(&self.snapshot(member))),
             };
             match connection.request(request.clone(), link).await {
-                Ok(result) => return Ok((result, instance)),
+                Ok(result) => return Ok((result, in_flight)),
                 Err(Fault::SessionExpired | Fault::Unreachable(_)) if reconnections.next().is_some() => {
                     instance.abandon(&connection)
                 }

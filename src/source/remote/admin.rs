@@ -6,7 +6,10 @@ use serde_json::{Value, json};
 
 use super::Rest;
 use super::target::Origin;
-use crate::model::{Code, Error, InstanceRow, Instances, Json, Report, Request, Restart, Result, Status, id};
+use crate::catalog::Server;
+use crate::model::{
+    Code, Error, InstanceRow, Instances, Json, Report, Request, Restart, Result, ServerType, State, Status, id,
+};
 use crate::transport::web;
 
 pub async fn restart(rest: &Rest, restart: &Restart) -> Result<Report> {
@@ -51,7 +54,19 @@ pub async fn restart(rest: &Rest, restart: &Restart) -> Result<Report> {
     restart.instance.iter().for_each(|instance| body["instance"] = json!(instance));
     let result = exchange(rest, "operations/restart-server", Some(body), Some(&id::random(24))).await?;
     let instance = result["restartedInstanceIds"][0].as_str().unwrap_or_default().into();
-    let status = if result["outcome"] == "restarted" { Status::Connected } else { Status::Unknown };
+    // It says `restarted` whether or not the backend came back.
+    let state = rest
+        .get("inspect", &[("target", &restart.server)])
+        .await
+        .ok()
+        .flatten()
+        .and_then(|body| body.to_json().decode::<State>());
+    let status = state.as_ref().map_or(Status::Unknown, |state| state.status);
+    if let Some(state) =
+        state.filter(|state| !state.available && status != Status::Loading && state.r#type == ServerType::External)
+    {
+        return Err(Server::unlisted(&state.server, status, state.error).refusal());
+    }
     Ok(Report::Instances(Instances {
         instances: vec![InstanceRow { instance, ..InstanceRow::new(&restart.server, status, None) }],
     }))
@@ -99,6 +114,9 @@ async fn exchange(rest: &Rest, route: &str, body: Option<Value>, key: Option<&st
                 continue;
             }
             401 | 403 => Code::AdminSessionRequired.because(message).command("admin login"),
+            _ if code == "backend_no_unhealthy_instances" => {
+                Error::usage(message).advice("Name one with --instance. `1mcp mcp status` shows their ids.")
+            }
             _ if code.is_null() => Code::CapabilityOperationUnsupported
                 .because("This remote has no admin routes.")
                 .advice("A toolspan remote takes an admin token instead, through `toolspan auth login`."),

@@ -161,6 +161,12 @@ impl Gateway {
             by_server.entry(reference.server.clone()).or_default().push(definition);
             lock(&self.addresses).insert(reference, address);
         }
+        if by_server.is_empty() && need.server().is_none() {
+            let error = Code::ServerUnavailable.because(
+                "The remote lists no tools over MCP, which does not show servers that are loading or have failed.",
+            );
+            return Err(error.advice("Check its servers where it runs, and the selector."));
+        }
         // 1MCP wraps each server's instructions in a tag of its name.
         let instructions = |name: &str| {
             Some(

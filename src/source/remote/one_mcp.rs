@@ -8,16 +8,17 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::gateway::Gateway;
 use super::{Rest, definition_of};
 use crate::catalog::{Listing, Server, Tool};
-use crate::model::{Code, Error, Json, Object, Result, ServerType, State, Status, Summary, ToolRef, limits};
+use crate::model::{Code, Error, Json, Object, Result, ServerType, State, Status, Summary, limits};
 use crate::source::Need;
 
 /// Nothing means that REST is absent, or cannot show this server.
 pub async fn collect(rest: &Rest, gateway: &Gateway, need: Need<'_>) -> Result<Option<Vec<Server>>> {
     let found = match need {
-        Need::Known | Need::States => return summaries(rest).await,
-        Need::Everything => return everything(rest, gateway).await,
-        Need::Server(name) => server(rest, gateway, name, None).await,
-        Need::Tool(tool) | Need::Call(tool) => server(rest, gateway, &tool.server, Some(tool)).await,
+        Need::Known => return summaries(rest).await,
+        // Its own counts cover only a backend's first page.
+        Need::States | Need::Everything => return everything(rest, gateway, need).await,
+        Need::Server(name) => server(rest, gateway, name, need).await,
+        Need::Tool(tool) | Need::Call(tool) => server(rest, gateway, &tool.server, need).await,
     };
     match found {
         Err(error) if error.code == Code::ServerNotFound => Ok(Some(Vec::new())),
@@ -52,17 +53,17 @@ async fn summaries(rest: &Rest) -> Result<Option<Vec<Server>>> {
     Ok(Some(summaries.into_iter().map(summarized).collect()))
 }
 
-async fn everything(rest: &Rest, gateway: &Gateway) -> Result<Option<Vec<Server>>> {
+async fn everything(rest: &Rest, gateway: &Gateway, need: Need<'_>) -> Result<Option<Vec<Server>>> {
     let Some(known) = summaries(rest).await? else { return Ok(None) };
-    let collected = stream::iter(known).map(|summary| complete(rest, gateway, summary)).buffered(8);
+    let collected = stream::iter(known).map(|summary| complete(rest, gateway, summary, need)).buffered(8);
     collected.try_collect().await.map(Some)
 }
 
-async fn complete(rest: &Rest, gateway: &Gateway, mut summary: Server) -> Result<Server> {
+async fn complete(rest: &Rest, gateway: &Gateway, mut summary: Server, need: Need<'_>) -> Result<Server> {
     if !summary.state.available {
         return Ok(summary);
     }
-    let cause = match server(rest, gateway, summary.name(), None).await {
+    let cause = match server(rest, gateway, summary.name(), need).await {
         Ok(Some(server)) => return Ok(server),
         Err(error) if error.code.exit_status() != 1 => return Err(error),
         Err(error) => error.message,
@@ -73,16 +74,24 @@ async fn complete(rest: &Rest, gateway: &Gateway, mut summary: Server) -> Result
     Ok(summary)
 }
 
-/// With `wanted`, the listing may hold only that tool.
-async fn server(rest: &Rest, gateway: &Gateway, name: &str, wanted: Option<&ToolRef>) -> Result<Option<Server>> {
+/// Where one tool is needed, the listing may hold only that.
+async fn server(rest: &Rest, gateway: &Gateway, name: &str, need: Need<'_>) -> Result<Option<Server>> {
     let Some(first) = rest.get("inspect", &[("target", name), ("all", "true")]).await? else { return Ok(None) };
     let state: State = first.to_json().decode().ok_or_else(unreadable)?;
     let mut server = Server { counted: None, ..summarized(Summary { state, tool_count: 0, has_instructions: false }) };
+    // Without our context, 1MCP would hand us whichever project's instance it has.
+    if server.state.r#type == ServerType::Template && rest.context.is_none() {
+        let reason = "it is a template, which needs the signed project context that only a 1MCP found through its config directory gets";
+        server.state =
+            State { status: Status::Disconnected, available: false, error: Some(reason.into()), ..server.state };
+    }
     if !server.state.available {
         return Ok(Some(server));
     }
     let instructions = first.text("instructions").map(Into::into);
-    if let Some(tool) = wanted {
+    // Only MCP carries annotations.
+    let needs_annotations = rest.scope.policy.read_only || !rest.scope.policy.confirm.is_empty();
+    if let (Need::Tool(tool) | Need::Call(tool), false) = (need, needs_annotations) {
         match rest.get("inspect", &[("target", &tool.to_string())]).await {
             Ok(Some(row)) => {
                 return Ok(Some(Server {
@@ -97,14 +106,22 @@ async fn server(rest: &Rest, gateway: &Gateway, name: &str, wanted: Option<&Tool
     }
     let (rows, gap) = walk(rest, name, first).await;
     let mut listing = Listing::new(instructions, Vec::new(), gap);
-    let mut described = schemas(rest, name).await;
-    if rows.iter().any(|row| row.text("tool").is_none_or(|tool| described.tools.get(&tool).is_none())) {
-        let over_mcp = gateway.collect(rest, Need::Server(name)).await.unwrap_or_default();
-        over_mcp
-            .iter()
-            .filter(|server| server.name() == name)
-            .flat_map(Server::tools)
-            .for_each(|tool| described.tools.add(tool.clone()));
+    let needs_schemas = needs_annotations || !matches!(need, Need::States);
+    let mut described =
+        if needs_schemas && !needs_annotations { schemas(rest, name).await } else { Listing::default() };
+    if needs_schemas && rows.iter().any(|row| row.text("tool").is_none_or(|tool| described.tools.get(&tool).is_none()))
+    {
+        match gateway.collect(rest, Need::Server(name)).await {
+            Ok(servers) => servers
+                .iter()
+                .filter(|server| server.name() == name)
+                .flat_map(Server::tools)
+                .for_each(|tool| described.tools.add(tool.clone())),
+            Err(error) if needs_annotations => {
+                listing.gap = Some(format!("its tools' annotations are unknown: {error}"))
+            }
+            Err(_) => {}
+        }
     }
     for row in &rows {
         let count = |key| row.get(key).and_then(Json::decode).unwrap_or(0);

@@ -105,7 +105,7 @@ impl Rest {
         let code =
             if self.target.origin == Origin::Discovered { Code::RuntimeProbeFailed } else { Code::IdentityUnreachable };
         let unreachable = |cause: String| {
-            code.because(format!("The runtime at {base} {cause}.")).advice("Check that it is running, and the address.")
+            code.because(format!("The runtime at {base} {cause}.")).advice("Check that it is running, and the address. For a private certificate, use `toolspan target add --ca-file`.")
         };
         let request = self.client.get(format!("{base}{IDENTITY_ROUTE}")).timeout(Duration::from_secs(5));
         let response = send(request, 128 << 10).await.map_err(|fault| unreachable(fault.to_string()))?;
@@ -194,6 +194,16 @@ impl Rest {
         self.interpret(response)
     }
 
+    /// The token that a 1MCP on this machine hands to any local user.
+    pub async fn local_token(&self) -> Result<Option<String>> {
+        if !web::is_loopback(&self.target.url) || self.identity().await?.is_none_or(|identity| identity.is_toolspan()) {
+            return Ok(None);
+        }
+        let response =
+            self.send(self.request("api/auth/cli-token", Some(Object::default().into()), None).await?).await?;
+        Ok(response.body.and_then(|body| body.text("token").map(Into::into)))
+    }
+
     pub async fn query(&self, request: &Request) -> Result<Option<Report>> {
         let sending = self.api("query", Some(Json::of(request))).await?.timeout(QUERY_TIME * 3);
         let response = self.send(sending).await.map_err(|error| Error { delivery: None, ..error })?;
@@ -209,7 +219,9 @@ impl Rest {
         patience: Duration,
     ) -> Result<Option<Object>> {
         let identity = self.identity().await?;
-        if identity.is_none() && self.get("inspect", &[]).await?.is_none() {
+        // 1MCP's route refuses a tool with a slash in its name.
+        let is_unspeakable = call.tool.tool.contains('/') && !identity.as_ref().is_some_and(Identity::is_toolspan);
+        if is_unspeakable || (identity.is_none() && self.get("inspect", &[]).await?.is_none()) {
             return Ok(None);
         }
         // A toolspan times the call itself, and lets progress extend it.
@@ -243,7 +255,10 @@ impl Rest {
             || format!("The remote answered HTTP {}.", status.as_u16()),
             |said| text::clip(&said, 4000).into(),
         );
-        let error = match status.as_u16() {
+        // 1MCP answers a wrong token with 500.
+        let is_wrong_token =
+            self.target.record.token.is_some() && body.text("error").as_deref() == Some("server_error");
+        let error = match if is_wrong_token { 401 } else { status.as_u16() } {
             401 => {
                 return Err(super::login_advice(
                     Code::AuthRequired.because(format!("{} needs a valid token: {message}", self.target.base())),
@@ -258,7 +273,9 @@ impl Rest {
             404 if message.starts_with("Server") => Code::ServerNotFound.because(message),
             404 if message.starts_with("Tool") => Code::ToolNotFound.because(message),
             502 if message.starts_with("Upstream error") => Code::BackendError.because(message),
-            503 if message.starts_with("Server") => Code::ServerUnavailable.because(message),
+            503 if message.starts_with("Server") || message.starts_with("Tool inventory") => {
+                Code::ServerUnavailable.because(message)
+            }
             _ => Code::TransportError.because(message),
         };
         Err(error.next(crate::model::Next::ListServers))

@@ -1,0 +1,172 @@
+//! A temporary home with a config, and the measuring tools.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::client::Client;
+
+pub struct Bench {
+    home: tempfile::TempDir,
+}
+
+/// The native echo backend, as a command line.
+pub fn backend() -> [String; 2] {
+    [std::env::current_exe().unwrap().display().to_string(), "backend".into()]
+}
+
+impl Bench {
+    /// The backend `demo`, and one that replays each server of `catalog`.
+    pub fn new(catalog: &[Value], mut config: Value) -> Self {
+        let (bench, [program, role]) = (Self { home: tempfile::tempdir().unwrap() }, backend());
+        if catalog.is_empty() || config["mcpServers"].is_object() {
+            config["mcpServers"] = json!({ "demo": { "command": program, "args": [role] } });
+        }
+        for (at, server) in catalog.iter().enumerate() {
+            let file = bench.write(&format!("catalogs/{at}.json"), server);
+            config["mcpServers"][server["name"].as_str().unwrap()] =
+                json!({ "command": program, "args": [role, "--catalog", file] });
+        }
+        bench.write(".config/toolspan/mcp.json", &config);
+        bench.write(".config/1mcp/mcp.json", &json!({ "mcpServers": config["mcpServers"] }));
+        config["mcpServers"]
+            .as_object_mut()
+            .unwrap()
+            .values_mut()
+            .for_each(|server| server["lifecycle"] = json!("keep-alive"));
+        bench.write("mcporter.json", &json!({ "mcpServers": config["mcpServers"], "imports": [] }));
+        bench
+    }
+
+    pub fn with_demo(catalog: &[Value]) -> Self {
+        Self::new(catalog, json!({ "mcpServers": {} }))
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.home.path().join(name)
+    }
+
+    fn write(&self, name: &str, value: &Value) -> PathBuf {
+        let path = self.path(name);
+        std::fs::create_dir_all(path.parent().unwrap())
+            .and_then(|()| std::fs::write(&path, value.to_string()))
+            .unwrap();
+        path
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program);
+        command
+            .args(arguments)
+            .env_clear()
+            .env("HOME", self.home.path())
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .current_dir(self.home.path());
+        command
+            .env("FASTMCP_CHECK_FOR_UPDATES", "off")
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
+        command
+    }
+
+    pub fn toolspan(&self, arguments: &[&str]) -> Command {
+        self.command(env!("CARGO_BIN_EXE_toolspan"), arguments)
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> String {
+        String::from_utf8(self.toolspan(arguments).output().unwrap().stdout).unwrap()
+    }
+
+    pub fn client(&self, arguments: &[&str]) -> Client {
+        Client::connect(self.toolspan(&[&["proxy"], arguments].concat()))
+    }
+
+    /// Returns once every server has been listed, and so cached, and any model has embedded the tools.
+    pub fn settle(&self, ranking: &str) {
+        let start = Instant::now();
+        loop {
+            let found: Value = serde_json::from_str(&self.run(&["search", "file", "--format", "json"])).unwrap();
+            if found["complete"] == true && found["ranking"] == ranking {
+                return;
+            }
+            assert!(
+                start.elapsed() < Duration::from_secs(600),
+                "the catalog did not settle: {:.500}",
+                found["sources"].to_string()
+            );
+            std::thread::sleep(Duration::from_millis(200));
+        }
+    }
+
+    pub fn runtime_pid(&self) -> u32 {
+        self.run(&["serve", "--status"]).lines().find_map(|line| line.strip_prefix("pid: ")?.parse().ok()).unwrap()
+    }
+}
+
+impl Drop for Bench {
+    fn drop(&mut self) {
+        self.run(&["serve", "--stop"]);
+    }
+}
+
+/// Times in milliseconds, sorted.
+pub struct Times(Vec<f64>);
+
+impl Times {
+    pub fn new(mut times: Vec<f64>) -> Self {
+        times.sort_by(f64::total_cmp);
+        Self(times)
+    }
+
+    /// Up to `most` rounds, or fewer once three seconds have passed.
+    pub fn of(most: usize, mut round: impl FnMut()) -> Self {
+        (0..2).for_each(|_| round());
+        let start = Instant::now();
+        Self::new(
+            (0..most)
+                .take_while(|done| *done < 5 || start.elapsed().as_secs() < 3)
+                .map(|_| milliseconds(&mut round))
+                .collect(),
+        )
+    }
+
+    pub fn percentile(&self, percent: usize) -> f64 {
+        self.0[self.0.len() * percent / 100]
+    }
+
+    pub fn median(&self) -> f64 {
+        self.percentile(50)
+    }
+}
+
+pub fn milliseconds(work: impl FnOnce()) -> f64 {
+    let start = Instant::now();
+    work();
+    start.elapsed().as_secs_f64() * 1e3
+}
+
+/// Resident memory, and the part of it that is not mapped from files. It needs Linux.
+pub fn memory(pid: u32) -> String {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    let megabytes = |key: &str| {
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix(key)?.trim().strip_suffix(" kB")?.parse::<f64>().ok())
+            .unwrap_or(f64::NAN)
+            / 1024.0
+    };
+    format!("{:.1} MB ({:.1} private, peak {:.1})", megabytes("VmRSS:"), megabytes("RssAnon:"), megabytes("VmHWM:"))
+}
+
+/// Long enough for a runtime to hand back what it has freed.
+pub fn rest() {
+    std::thread::sleep(Duration::from_millis(2500));
+}
+
+pub fn heading(title: &str, columns: &[&str]) {
+    println!("\n## {title}\n\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
+}

@@ -1,0 +1,67 @@
+//! Installs the peers under `target/`. One that cannot be had is left out, with a line saying so.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+#[derive(Default)]
+pub struct Peers {
+    pub mcporter: Option<PathBuf>,
+    pub compressor: Option<PathBuf>,
+    pub fastmcp: Option<PathBuf>,
+    pub one_mcp: Option<PathBuf>,
+}
+
+impl Peers {
+    pub fn install() -> Self {
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("peers");
+        let get = |program: &str, script: &str| {
+            let path = folder.join(program);
+            if !path.exists() {
+                std::fs::create_dir_all(&folder).unwrap();
+                let _ = Command::new("sh").args(["-c", script]).current_dir(&folder).stdout(Stdio::null()).status();
+            }
+            path.exists().then_some(path).or_else(|| {
+                println!("{program} could not be installed, and is left out.");
+                None
+            })
+        };
+        let python = "python3 -m venv python && python/bin/pip install -q mcp-compressor==0.38.2 fastmcp==4.2.12";
+        Self {
+            mcporter: get("node_modules/.bin/mcporter", "npm install --prefix . mcporter@0.12.3"),
+            compressor: get("python/bin/mcp-compressor", python),
+            fastmcp: get("python/bin/fastmcp", python),
+            one_mcp: which::which("1mcp").ok(),
+        }
+    }
+}
+
+/// A server that is ended when this is dropped.
+pub struct Daemon(pub std::process::Child, pub u16);
+
+impl Daemon {
+    /// `command` is given a free loopback port.
+    pub fn start(command: impl FnOnce(&str) -> Command) -> Self {
+        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let daemon = Self(command(&port.to_string()).stdout(Stdio::null()).spawn().unwrap(), port);
+        let is_up = |_| {
+            std::net::TcpStream::connect(("127.0.0.1", port))
+                .inspect_err(|_| std::thread::sleep(std::time::Duration::from_millis(100)))
+                .is_ok()
+        };
+        assert!((0..600).any(is_up), "it did not start listening");
+        daemon
+    }
+
+    pub fn one_mcp(bench: &crate::bench::Bench, program: &Path) -> Self {
+        Self::start(|port| {
+            bench.command(program, &["serve", "--host", "127.0.0.1", "--port", port, "--log-level", "error"])
+        })
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _ = rustix::process::kill_process(rustix::process::Pid::from_child(&self.0), rustix::process::Signal::TERM);
+        let _ = self.0.wait();
+    }
+}

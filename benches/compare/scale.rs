@@ -1,0 +1,113 @@
+//! Search on growing catalogs, and small calls while another caller keeps the runtime busy.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use serde_json::{Value, json};
+
+use crate::bench::{self, Bench, Times};
+use crate::client::{Client, call};
+use crate::{Options, catalogs};
+
+const QUERIES: [&str; 8] = [
+    "list the files in a folder",
+    "send an email to the team about the release",
+    "what is the weather tomorrow",
+    "create a new isue in the repository",
+    "run a sql query against the database",
+    "delete calendar event",
+    "find recent papers about protein folding and summarize them",
+    "screenshot",
+];
+
+fn searches(client: &mut Client) -> Times {
+    let mut queries = QUERIES.iter().map(|query| call("search", &json!({ "query": query }))).cycle();
+    Times::of(2000, || assert!(client.request("tools/call", &queries.next().unwrap()).len() > 80))
+}
+
+pub fn measure(options: &Options) {
+    let large = catalogs::large(options);
+    bench::heading(
+        "Search",
+        &["Tools", "First search, runtime not running", "Backends started", "Warm median", "Warm p95", "Memory"],
+    );
+    for catalog in [catalogs::everyday(options), large.clone(), catalogs::tenfold(&large)] {
+        let bench = Bench::new(&catalog, json!({}));
+        bench.settle("lexical");
+        let cold = |_| {
+            bench.run(&["serve", "--stop"]);
+            bench::milliseconds(|| assert!(bench.run(&["search", QUERIES[0]]).contains('/')))
+        };
+        row(&bench, &catalogs::tool_count(&catalog).to_string(), Times::new((0..5).map(cold).collect()).median());
+    }
+    if let Some(model) = &options.model {
+        let bench = Bench::new(&large, json!({ "embeddingModel": model }));
+        bench.settle("semantic");
+        bench.run(&["serve", "--stop"]);
+        let cold = bench::milliseconds(|| bench.settle("semantic"));
+        row(&bench, &format!("{}, with the model", catalogs::tool_count(&large)), cold);
+    }
+    neighbours(&large);
+}
+
+fn row(bench: &Bench, name: &str, cold: f64) {
+    let warm = searches(&mut bench.client(&[]));
+    let started = bench
+        .run(&["serve", "--status"])
+        .lines()
+        .find_map(|line| line.strip_prefix("backends: ").map(String::from))
+        .unwrap();
+    bench::rest();
+    println!(
+        "| {name} | {cold:.0} ms | {started} | {:.3} ms | {:.3} ms | {} |",
+        warm.median(),
+        warm.percentile(95),
+        bench::memory(bench.runtime_pid())
+    );
+}
+
+fn neighbours(catalog: &[Value]) {
+    let bench = Bench::with_demo(catalog);
+    bench.settle("lexical");
+    let run = |tool: &str, args: Value| json!({ "tool": format!("demo/{tool}"), "args": args });
+    bench::heading(
+        "A small call while another caller is busy",
+        &["The other caller", "Median", "p99", "The other's median"],
+    );
+    let row = |name: &str, work: &(dyn Fn(&mut Client, usize) + Sync)| {
+        let (is_done, mut other, mut own) =
+            (AtomicBool::new(false), bench.client(&["--max-result-bytes", "0"]), bench.client(&[]));
+        std::thread::scope(|scope| {
+            let busy = scope.spawn(|| {
+                Times::new(
+                    (0..)
+                        .take_while(|_| !is_done.load(Relaxed))
+                        .map(|round| bench::milliseconds(|| work(&mut other, round)))
+                        .collect(),
+                )
+            });
+            let small = call("run", &run("echo", json!({ "text": "ping" })));
+            let times = Times::of(50_000, || assert!(own.request("tools/call", &small).len() < 200));
+            is_done.store(true, Relaxed);
+            println!(
+                "| {name} | {:.3} ms | {:.3} ms | {:.0} ms |",
+                times.median(),
+                times.percentile(99),
+                busy.join().unwrap().median()
+            );
+        });
+    };
+    row("sleeps", &|_, _| std::thread::sleep(std::time::Duration::from_millis(100)));
+    row("fetches 20 MB", &|other, _| {
+        assert!(
+            other.request("tools/call", &call("run", &run("big", json!({ "bytes": 20_000_000 })))).len() > 20_000_000
+        )
+    });
+    row("has the index rebuilt", &|other, round| {
+        other.text("run", &run("add_tool", json!({ "name": format!("zebra{round}") })));
+        assert!(other.text("search", &json!({ "query": format!("zebra{round}") })).starts_with("demo/zebra"));
+    });
+
+    let bench = Bench::with_demo(&[]);
+    assert!(bench.client(&[]).text("run", &run("rows", json!({ "count": 235_000 }))).contains("Saved as @"));
+    println!("\nThe runtime after saving 10 MB of records: {}", bench::memory(bench.runtime_pid()));
+}

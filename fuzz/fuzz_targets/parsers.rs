@@ -1,0 +1,33 @@
+//! Feeds the same bytes to each parser that toolspan has of its own.
+#![no_main]
+
+use toolspan::catalog::cursor::Paged;
+use toolspan::catalog::matching::Pattern;
+use toolspan::catalog::signature;
+use toolspan::config::TagFilter;
+use toolspan::config::variables::{self, Syntax};
+use toolspan::model::{Json, Outcome, Policy};
+use toolspan::transport::envelope::{Frame, Message};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    if let Ok(Message::Response { id, outcome: Ok(result) }) = Message::parse(bytes.to_vec().into()) {
+        assert!(Message::parse(Frame::result(&id, &result).into_bytes()).is_ok());
+        Outcome(result).readable();
+    }
+    let Ok(text) = std::str::from_utf8(bytes) else { return };
+    if let Ok(json) = Json::parse(text) {
+        assert!(Json::parse(json.pretty()).unwrap().tokens().eq(json.tokens()));
+        signature::of_tool("tool", &json.to_value());
+    }
+    let _ = Paged::new(0).offset(Some(text));
+    if let Ok(filter) = TagFilter::parse(text) {
+        assert_eq!(TagFilter::from_query(&filter.to_query()), Ok(filter));
+    }
+    let _ = variables::expand(text, |_| None);
+    assert_eq!(variables::expand(&variables::respell(text, Syntax::None), |_| None).as_deref(), Ok(text));
+    variables::parse_env_file(text);
+    if let Some((glob, name)) = text.split_once('\n') {
+        Pattern::glob(glob).matches(name);
+        Policy { allow: Some(vec![glob.into()]), ..Policy::default() }.permits_server(name);
+    }
+});
