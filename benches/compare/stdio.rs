@@ -42,6 +42,7 @@ pub fn measure(peers: &Peers) {
     let payloads = [
         ("echo", json!({ "text": "x".repeat(100) }), 100),
         ("big", json!({ "bytes": 4_000_000 }), 4_000_000),
+        ("rows", json!({ "count": 80_000, "asText": true }), 3_500_000),
         ("rows", json!({ "count": 95_000 }), 3_500_000),
         ("big", json!({ "bytes": 20_000_000 }), 20_000_000),
     ];
@@ -52,7 +53,8 @@ pub fn measure(peers: &Peers) {
             "Route",
             "100 B",
             "4 MB text",
-            "4 MB records",
+            "4 MB records as text",
+            "4 MB structured",
             "20 MB text",
             "Launch to tools/list",
             "Memory, idle",
@@ -85,11 +87,9 @@ pub fn measure(peers: &Peers) {
                     .median();
             if is_whole { median } else { f64::NAN }
         };
-        // 1MCP drops its backend on a line this long, and then waits out its timeout.
-        let times: Vec<_> =
-            payloads.iter().take(if *name == "1MCP" { 3 } else { 4 }).map(time).chain([f64::NAN]).take(4).collect();
+        let times: Vec<_> = payloads.iter().map(time).collect();
         let cell = |(at, time): (usize, &f64)| match direct.get(at) {
-            _ if time.is_nan() => "fails".into(),
+            _ if time.is_nan() => "not whole".into(),
             Some(floor) => format!("+{:.3} ms", time - floor),
             None => format!("{time:.3} ms"),
         };

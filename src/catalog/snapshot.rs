@@ -1,7 +1,7 @@
 //! The servers and tools that one caller sees at one moment.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::Tool;
 use crate::model::{Code, Coverage, Error, Gap, Json, Next, ServerType, State, Status, Summary, id, limits, text};
@@ -170,21 +170,24 @@ impl Server {
 /// Servers in name order.
 pub struct Catalog {
     pub servers: Vec<Server>,
-    /// Changes whenever a visible tool or a server's instructions do.
-    pub inventory: u64,
+    inventory: OnceLock<u64>,
     pub coverage: Coverage,
 }
 
 impl Catalog {
     pub fn new(mut servers: Vec<Server>) -> Self {
         servers.sort_by(|a, b| a.name().cmp(b.name()));
-        let listed = servers.iter().filter_map(|server| {
-            server.listing.as_ref().map(|listing| (server.name(), listing.tools.fingerprint, &listing.instructions))
-        });
-        let inventory = listed.fold(0, |so_far, server| id::fingerprint((so_far, server)));
         let sources: Vec<_> = servers.iter().filter_map(Server::gap).collect();
         let complete = sources.iter().all(|gap| gap.status == Status::Disabled);
-        Self { servers, inventory, coverage: Coverage { complete, sources } }
+        Self { servers, inventory: OnceLock::new(), coverage: Coverage { complete, sources } }
+    }
+
+    /// Changes whenever a visible tool or a server's instructions do.
+    pub fn inventory(&self) -> u64 {
+        let listed = self.servers.iter().filter_map(|server| {
+            server.listing.as_ref().map(|listing| (server.name(), listing.tools.fingerprint, &listing.instructions))
+        });
+        *self.inventory.get_or_init(|| listed.fold(0, |so_far, server| id::fingerprint((so_far, server))))
     }
 
     pub fn server(&self, name: &str) -> Option<&Server> {

@@ -235,7 +235,7 @@ pub fn ask_in_process(engine: &Arc<Engine>, asker: Asker, request: Request) -> R
         let (mut running, mut console) = (engine.start(&asker.into(), request), Console::default());
         loop {
             match running.step().await {
-                Step::Done(reply) => return reply,
+                Step::Done(reply) => return *reply,
                 Step::Event(event) => console.event(event),
                 Step::Ask(question, answer) => {
                     console = Console::default();

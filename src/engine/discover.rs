@@ -89,7 +89,7 @@ fn limit(inspect: &Inspect) -> Result<Option<usize>> {
 
 /// What a cursor is bound to besides the request's own words.
 pub fn paged(context: &Context<'_>, catalog: &Catalog, request: impl std::hash::Hash) -> Paged {
-    Paged::new((request, catalog.inventory, &context.asker.scope))
+    Paged::new((request, catalog.inventory(), &context.asker.scope))
 }
 
 async fn server_report(context: &Context<'_>, name: &str, inspect: &Inspect) -> Result<ServerReport> {
@@ -253,7 +253,7 @@ pub async fn tools(context: &Context<'_>, server: Option<String>, effort: Effort
     });
     Ok(ToolList {
         servers: servers.collect(),
-        inventory: format!("{:x}", catalog.inventory),
+        inventory: format!("{:x}", catalog.inventory()),
         coverage: catalog.coverage.clone(),
     })
 }

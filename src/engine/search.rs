@@ -32,10 +32,10 @@ struct Indexed {
 impl Indexes {
     fn of(&self, catalog: &Arc<Catalog>) -> Arc<Indexed> {
         let mut recent = lock(&self.recent);
-        match recent.iter().position(|indexed| indexed.inventory == catalog.inventory) {
+        match recent.iter().position(|indexed| indexed.inventory == catalog.inventory()) {
             Some(at) => recent[..=at].rotate_right(1),
             None => {
-                let (inventory, catalog) = (catalog.inventory, catalog.clone());
+                let (inventory, catalog) = (catalog.inventory(), catalog.clone());
                 let servers =
                     catalog.servers.iter().fold(0, |so_far, server| model::id::fingerprint((so_far, server.name())));
                 // Of the indexes over the same servers, all but the last are most likely outdated.

@@ -100,7 +100,7 @@ impl Face {
         };
         loop {
             match running.step().await {
-                Step::Done(reply) => return Ok(results::result(reply, reader).await),
+                Step::Done(reply) => return Ok(results::result(*reply, reader).await),
                 Step::Event(Event::Progress(progress)) => {
                     if let (Some(token), Some(progress)) = (meta.get("progressToken"), progress.object()) {
                         let _ = outbox.send(Frame::notification(

@@ -49,10 +49,10 @@ fn for_model(mut ran: Ran) -> Object {
     let unsaid = outcome
         .structured()
         .filter(|_| !ran.selected && outcome.structure(&outcome.text()) == Structure::Extra)
-        .map(Json::to_string);
+        .map(|value| Block::of_text(value.as_str()));
     outcome.0.remove("structuredContent");
     let notices = ran.notices.iter().map(|notice| format!("toolspan: {notice}"));
-    let added: Vec<_> = unsaid.into_iter().chain(notices).chain(guidance).map(|text| Block::of_text(&text)).collect();
+    let added: Vec<_> = unsaid.into_iter().chain(notices.chain(guidance).map(|text| Block::of_text(&text))).collect();
     if !added.is_empty() || outcome.0.get("content").is_none() {
         outcome.set_blocks(&[outcome.blocks(), added].concat());
     }

@@ -40,8 +40,8 @@ impl Json {
     }
 
     pub fn array<'a>(items: impl IntoIterator<Item = &'a Json>) -> Self {
-        let items: Vec<_> = items.into_iter().map(Json::as_str).collect();
-        Self(format!("[{}]", items.join(",")).into())
+        let parts = items.into_iter().flat_map(|item| [",", item.as_str()]).skip(1);
+        Self(["["].into_iter().chain(parts).chain(["]"]).collect::<Vec<_>>().concat().into())
     }
 
     pub fn as_str(&self) -> &str {

@@ -27,7 +27,8 @@ pub enum Question {
 pub enum Step {
     Event(Event),
     Ask(Question, oneshot::Sender<Json>),
-    Done(Result<Reply>),
+    /// Boxed, since a channel allocates room for many steps at once.
+    Done(Box<Result<Reply>>),
 }
 
 /// The engine's end.
@@ -81,14 +82,14 @@ impl Running {
                 Some(step) = self.steps.recv() => return step,
             }
         }
-        self.steps.try_recv().unwrap_or_else(|_| Step::Done(self.reply.take().expect("no step follows Done")))
+        self.steps.try_recv().unwrap_or_else(|_| Step::Done(self.reply.take().expect("no step follows Done").into()))
     }
 
     /// Runs to the end for a caller that can neither watch nor answer.
     pub async fn finish(mut self) -> Result<Reply> {
         loop {
             if let Step::Done(reply) = self.step().await {
-                return reply;
+                return *reply;
             }
         }
     }

@@ -80,6 +80,10 @@ impl Outcome {
     /// How the structured content relates to `text`, which is this outcome's own.
     pub fn structure(&self, text: &str) -> Structure {
         let Some(structured) = self.structured() else { return Structure::Absent };
+        // No spelling of the blocks could be this long, so it need not be read.
+        if structured.size() > 8 * self.0.get("content").map_or(0, Json::size) + 256 {
+            return Structure::Extra;
+        }
         let looks_like_json = text.len() < 64 || text.trim_start().starts_with(['{', '[']);
         let parsed = looks_like_json.then(|| Json::parse(text).ok()).flatten();
         let is_parsed = |value: &Json| parsed.as_ref().is_some_and(|parsed| parsed.says_the_same(value));

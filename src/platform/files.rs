@@ -3,9 +3,10 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::sync::Mutex;
+use std::time::{Duration, Instant, SystemTime};
 
-use crate::model::{Code, Error, Result};
+use crate::model::{Code, Error, Result, lock as lock_mutex};
 
 /// The text of a file, or nothing if there is none. A byte order mark is honoured and removed.
 pub fn read_text(path: &Path) -> Result<Option<String>> {
@@ -104,25 +105,38 @@ pub fn prune(folder: &Path, is_chosen: impl Fn(&Path) -> bool, most_age: Duratio
 }
 
 /// Files as they were when something was derived from them. A `stat` each replaces a watcher.
-#[derive(Debug)]
-pub struct Stamps(Vec<(PathBuf, Option<Stamp>)>);
+pub struct Stamps {
+    files: Vec<(PathBuf, Option<Stamp>)>,
+    /// When a run of checks began that all found no change, and how many it has had.
+    run: Mutex<(Instant, u32)>,
+}
 
 type Stamp = (Option<SystemTime>, u64, u64);
 
 impl Stamps {
     /// Take these before reading the files, so that an edit in between is noticed later.
     pub fn of(paths: impl IntoIterator<Item = PathBuf>) -> Self {
-        Self(paths.into_iter().map(|path| (path.clone(), stamp(&path))).collect())
-    }
-
-    pub fn add(&mut self, path: &Path) {
-        if self.0.iter().all(|(known, _)| known != path) {
-            self.0.push((path.into(), stamp(path)));
+        Self {
+            files: paths.into_iter().map(|path| (path.clone(), stamp(&path))).collect(),
+            run: (Instant::now(), 0).into(),
         }
     }
 
+    pub fn add(&mut self, path: &Path) {
+        if self.files.iter().all(|(known, _)| known != path) {
+            self.files.push((path.into(), stamp(path)));
+        }
+    }
+
+    /// Asked more than three times in a millisecond, it stops looking for the rest of that millisecond.
     pub fn are_current(&self) -> bool {
-        self.0.iter().all(|(path, then)| stamp(path) == *then)
+        let (mut run, now) = (lock_mutex(&self.run), Instant::now());
+        if now - run.0 > Duration::from_millis(1) {
+            *run = (now, 0);
+        }
+        let are_current = run.1 >= 3 || self.files.iter().all(|(path, then)| stamp(path) == *then);
+        run.1 = if are_current { run.1 + 1 } else { 0 };
+        are_current
     }
 }
 

@@ -105,6 +105,8 @@ pub fn reap() {}
 pub fn detach() {}
 pub fn raise_descriptor_limit() {}
 pub fn release_memory() {}
+pub fn keep_freed_memory() {}
+pub fn widen_pipe<T>(_pipe: &T) {}
 pub fn lower_thread_priority() {}
 pub fn confine(_memory: u64, _time: Duration) {}
 pub fn exit_on_interrupt() {}

@@ -1,14 +1,17 @@
 //! JSON logs on stderr, which for a background runtime is a file of bounded size.
 
 use std::fs::File;
+use std::io::{self, Write};
+use std::sync::Mutex;
+use std::thread::Thread;
+use std::time::Duration;
 
 use tracing::Level;
-use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::config::Paths;
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, lock};
 use crate::platform::files;
 
 const FILE_BYTES: u64 = 16 << 20;
@@ -19,10 +22,50 @@ pub enum Audit {
     Off,
 }
 
-/// Lines are written by another thread, so that a reader who falls behind stalls no caller.
-/// Dropping the guard flushes them.
-pub fn start(audit: Audit) -> WorkerGuard {
-    let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(16_384).finish(std::io::stderr());
+/// Lines wait here for another thread, so that a burst shares one write and a slow reader stalls no caller.
+static PENDING: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+const PENDING_BYTES: usize = 4 << 20;
+const BATCH_TIME: Duration = Duration::from_millis(10);
+
+struct Queue(Thread);
+
+impl Write for Queue {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let mut pending = lock(&PENDING);
+        if pending.is_empty() {
+            self.0.unpark();
+        }
+        if pending.len() < PENDING_BYTES {
+            pending.extend_from_slice(line);
+        }
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Dropping it writes the last lines.
+pub struct Logger;
+
+impl Drop for Logger {
+    fn drop(&mut self) {
+        let mut stderr = io::stderr().lock();
+        let lines = std::mem::take(&mut *lock(&PENDING));
+        let _ = stderr.write_all(&lines);
+    }
+}
+
+pub fn start(audit: Audit) -> Logger {
+    let thread = std::thread::spawn(|| {
+        loop {
+            std::thread::park();
+            std::thread::sleep(BATCH_TIME);
+            drop(Logger);
+        }
+    });
+    let writer = move || Queue(thread.thread().clone());
     // Only our own events pass: rmcp's hold payloads.
     let audit_level = if matches!(audit, Audit::EveryCall) { Level::INFO } else { Level::ERROR };
     let ours = Targets::new().with_target("toolspan", Level::INFO).with_target("toolspan::audit", audit_level);
@@ -30,7 +73,7 @@ pub fn start(audit: Audit) -> WorkerGuard {
         .with(tracing_subscriber::fmt::layer().json().flatten_event(true).with_writer(writer))
         .with(ours)
         .try_init();
-    guard
+    Logger
 }
 
 pub fn open_file(paths: &Paths) -> Result<File> {

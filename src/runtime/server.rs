@@ -77,6 +77,7 @@ impl Claim {
 impl Runtime {
     pub fn new(paths: &Paths, serving: Option<Serving>) -> Arc<Self> {
         platform::raise_descriptor_limit();
+        platform::keep_freed_memory();
         let engine = Engine::new(Source::Local(Local::new(paths.clone())), paths.clone());
         Arc::new(Self {
             face: Face::new(engine),
@@ -160,9 +161,7 @@ impl Runtime {
             tokio::time::sleep(Duration::from_secs(1)).await;
             let backends = engine.sweep();
             logging::rotate(&engine.paths);
-            if engine.requests.is_empty() {
-                platform::release_memory();
-            }
+            platform::release_memory();
             if backends > 0 || !self.clients.is_empty() {
                 last_use = Instant::now();
             }

@@ -14,7 +14,8 @@ use super::inbox::Inbox;
 use super::lines::{self, Line, LineReader, Outbox};
 use super::{Fault, Log};
 use crate::config::{Definition, Process, Secrets};
-use crate::platform::ProcessTree;
+use crate::model::limits;
+use crate::platform::{self, ProcessTree};
 
 /// How long a child gets after its stdin closes, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
@@ -101,6 +102,9 @@ async fn write(mut frames: mpsc::UnboundedReceiver<Frame>, mut stdin: ChildStdin
 async fn read(stdout: ChildStdout, inbox: Arc<Inbox>) {
     let mut lines = LineReader::new(stdout, inbox.message_limit);
     while let Some(line) = lines.next().await {
+        if matches!(&line, Line::Whole(bytes) if bytes.len() >= limits::LARGE) {
+            platform::widen_pipe(lines.source());
+        }
         inbox.deliver(line.message().await, None);
     }
     inbox.closed.cancel();

@@ -38,6 +38,8 @@ pub struct LineReader<R> {
     searched: usize,
     limit: usize,
     has_overflowed: bool,
+    /// A large line is often followed by another like it, whose buffer then need not grow by steps.
+    last_large: usize,
 }
 
 impl<R: AsyncRead + Unpin> LineReader<R> {
@@ -47,15 +49,23 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
 
     /// `unread` came from the same stream earlier.
     pub fn resuming(source: R, limit: usize, unread: Vec<u8>) -> Self {
-        Self { source, buffer: unread, start: 0, searched: 0, limit: limit.max(2 * END_SIZE), has_overflowed: false }
+        Self {
+            source,
+            buffer: unread,
+            start: 0,
+            searched: 0,
+            limit: limit.max(2 * END_SIZE),
+            has_overflowed: false,
+            last_large: 0,
+        }
     }
 
     pub fn unread(&self) -> &[u8] {
         &self.buffer[self.start..]
     }
 
-    pub fn into_source(self) -> R {
-        self.source
+    pub fn source(&self) -> &R {
+        &self.source
     }
 
     /// The next line that is not blank, or nothing once the stream ends or breaks. Cancel-safe.
@@ -73,7 +83,11 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
                 self.has_overflowed = true;
             }
             self.searched = self.buffer.len();
-            self.buffer.reserve(if self.buffer.is_empty() { READ_SIZE / 8 } else { READ_SIZE });
+            self.buffer.reserve(match self.buffer.len() {
+                0 => READ_SIZE / 8,
+                length @ READ_SIZE.. => self.last_large.saturating_sub(length) + READ_SIZE,
+                _ => READ_SIZE,
+            });
             if self.source.read_buf(&mut self.buffer).await.unwrap_or(0) == 0 {
                 if self.buffer.is_empty() {
                     return None;
@@ -89,6 +103,7 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
         // A large line leaves with its buffer, so it is neither copied nor kept alive by later lines.
         let bytes = if self.buffer.capacity() >= limits::LARGE && line.len() * 2 >= self.buffer.len() {
             let rest = self.buffer.split_off(end + 1);
+            self.last_large = line.len();
             (self.start, self.searched) = (0, 0);
             Bytes::from(std::mem::replace(&mut self.buffer, rest)).slice(line)
         } else {

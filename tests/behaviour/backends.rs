@@ -197,7 +197,7 @@ fn secrets_stay_out_of_logs_errors_listings_and_caches() {
         "demo": with_secret(&["--say"]),
         "dead": with_secret(&["--say", "--fault", "exit-at-start"]),
         "quoting": with_secret(&["--catalog", &quoting]),
-        "web": { "url": format!("http://127.0.0.1:1/mcp?key={secret}"), "headers": { "X-Key": secret } },
+        "web": { "url": format!("http://127.0.0.1:{}/mcp?key={secret}", free_port()), "headers": { "X-Key": secret } },
         "flagged": { "command": "absent", "args": ["--api-key", secret, format!("postgres://me:{secret}@host/db")] },
     }));
     sandbox.write(".config/toolspan/.env", format!("KEY={secret}\n"));
@@ -230,20 +230,18 @@ fn parts_of_a_secret_are_masked_too() {
 fn loopback_is_never_proxied_and_no_proxy_is_honoured() {
     let sandbox = Sandbox::empty();
     let (backend, proxy) = (sandbox.http_backend(0, &[]), sandbox.http_backend(0, &["--tools", "1"]));
-    // The second server takes a proxy's absolute request as its own. A name under `.invalid` never resolves.
+    // The second server takes a proxy's absolute request as its own. 0.0.0.0 leads here without counting as loopback.
     sandbox.servers(
-        json!({ "near": { "url": format!("{}/mcp", backend.base) }, "far": { "url": "http://far.invalid/mcp" } }),
+        json!({ "near": { "url": format!("{}/mcp", backend.base) }, "far": { "url": format!("http://0.0.0.0:{}/mcp", backend.port()) } }),
     );
     let with_proxy = |line: &str, bypass: &str| {
         sandbox.run_with(&format!("{line} --no-runtime"), |command| {
-            command.env("HTTP_PROXY", &proxy.base).env(bypass, "far.invalid")
+            command.env("HTTP_PROXY", &proxy.base).env(bypass, "0.0.0.0")
         })
     };
     assert_eq!(with_proxy("run near/counter", "UNUSED").ok(), "1");
     assert_eq!(with_proxy("run far/tool_0000", "UNUSED").ok(), "{}");
-    ["NO_PROXY", "no_proxy"]
-        .iter()
-        .for_each(|bypass| with_proxy("run far/tool_0000", bypass).fails(1, "server_unavailable"));
+    ["NO_PROXY", "no_proxy"].iter().for_each(|bypass| drop(with_proxy("run far/counter", bypass).ok()));
 }
 
 #[test]

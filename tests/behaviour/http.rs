@@ -286,7 +286,7 @@ fn replicas_behind_nginx_survive_the_loss_of_one() {
     let sandbox = Sandbox::with(&[]);
     let token = sandbox.ok("token create ci");
     let (first, second) = (sandbox.serve("--stateless"), sandbox.serve("--stateless"));
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
+    let port = free_port().to_string();
     let config = include_str!("../../examples/nginx.conf")
         .replace("3051", &first.port().to_string())
         .replace("3052", &second.port().to_string())

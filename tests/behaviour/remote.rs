@@ -89,7 +89,7 @@ fn a_token_goes_only_to_the_runtime_that_it_was_stored_for() {
         .iter()
         .for_each(|line| sandbox.run(line).fails(4, "identity_runtime_scope_mismatch"));
     assert!(!format!("{:?}", mock.requests("")).contains("sesame"));
-    sandbox.run("target add dead http://127.0.0.1:1").fails(4, "identity_unreachable");
+    sandbox.run(&format!("target add dead http://127.0.0.1:{}", free_port())).fails(4, "identity_unreachable");
     sandbox.run(&format!("target add ca {} --ca-file absent.pem", mock.base)).fails(4, "target_ca_file_unreadable");
 }
 

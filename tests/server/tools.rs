@@ -136,7 +136,12 @@ fn bulk(name: &str, arguments: &Value) -> Vec<u8> {
         _ => {
             let rows: Vec<_> =
                 (0..size).map(|id| format!(r#"{{"id":{id},"name":"row {id}","even":{}}}"#, id % 2 == 0)).collect();
-            Answer::Result(format!(r#"{{"content":[],"structuredContent":{{"rows":[{}]}}}}"#, rows.join(",")).into())
+            let rows = format!(r#"{{"rows":[{}]}}"#, rows.join(","));
+            if arguments["asText"] == true {
+                text(&rows)
+            } else {
+                Answer::Result(format!(r#"{{"content":[],"structuredContent":{rows}}}"#).into())
+            }
         }
     };
     if let Answer::Result(bytes) = answer { bytes } else { unreachable!() }

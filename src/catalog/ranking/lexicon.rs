@@ -17,8 +17,10 @@ pub struct Reading {
 }
 
 /// What the exact spelling adds to the stem.
-const SPELLING: f32 = 0.3;
-const SYNONYM: f32 = 0.5;
+const SPELLING: f32 = 0.4;
+const SYNONYM: f32 = 0.6;
+/// A stem that begins alike, as `visual` and `visualis` do, which stemming leaves apart.
+const RELATIVE: f32 = 0.5;
 const CORRECTION: f32 = 0.7;
 /// Longer runs are keys or digests.
 const LONGEST_WORD: usize = 40;
@@ -30,6 +32,8 @@ pub struct Lexicon {
     stems: FxHashMap<Box<str>, Term>,
     /// For each term that is a spelling, the term of its stem.
     stem_of: Vec<Term>,
+    /// Stems by their first five bytes.
+    families: FxHashMap<[u8; 5], Vec<Box<str>>>,
     /// Spellings by their first letter and length, which is where a typo is looked for.
     alike: FxHashMap<(u8, usize), Vec<Box<str>>>,
 }
@@ -72,7 +76,14 @@ impl Lexicon {
 
     fn add(&mut self, word: &str) -> u32 {
         let number = self.stem_of.len() as u32;
-        let stem = *self.stems.entry(stem(word).into()).or_insert(number + 1);
+        let mut new_stem = |stem: &str| {
+            stem.as_bytes()
+                .first_chunk()
+                .into_iter()
+                .for_each(|start| self.families.entry(*start).or_default().push(stem.into()));
+            number + 1
+        };
+        let stem = *self.stems.entry(stem(word).into()).or_insert_with_key(|stem| new_stem(stem));
         self.stem_of.extend(std::iter::repeat_n(stem, if stem > number { 2 } else { 1 }));
         self.words.insert(word.into(), number);
         self.alike.entry((word.as_bytes()[0], word.len())).or_default().push(word.into());
@@ -135,10 +146,12 @@ impl Lexicon {
         let reading = |stem: &str, weight| self.stems.get(stem).map(|term| Reading { term: *term, weight });
         let synonyms = SYNONYMS.get(&stem);
         let own = reading(&stem, 1.0);
-        if own.is_none() && synonyms.is_none() {
-            return self.corrections(word);
-        }
-        own.into_iter().chain(synonyms.into_iter().flatten().filter_map(|other| reading(other, SYNONYM))).collect()
+        let corrections = if own.is_none() && synonyms.is_none() { self.corrections(word) } else { Vec::new() };
+        let family = stem.as_bytes().first_chunk().and_then(|start| self.families.get(start)).into_iter().flatten();
+        let is_relative = |other: &str| other != stem && other.bytes().zip(stem.bytes()).take(6).all(|(a, b)| a == b);
+        let relatives = family.filter(|other| is_relative(other)).take(16).filter_map(|other| reading(other, RELATIVE));
+        let synonyms = synonyms.into_iter().flatten().filter_map(|other| reading(other, SYNONYM));
+        own.into_iter().chain(corrections).chain(relatives).chain(synonyms).collect()
     }
 
     /// Known words that an unknown one may be a misspelling or the beginning of.

@@ -17,7 +17,7 @@ const B: f32 = 0.75;
 
 /// How much a word counts in the name, the server's name, the title, the description,
 /// a parameter's name, a parameter's description and the server's instructions.
-const WEIGHTS: [f32; FIELDS] = [3.0, 2.0, 1.0, 1.0, 0.5, 0.2, 0.2];
+const WEIGHTS: [f32; FIELDS] = [3.0, 2.0, 1.0, 1.0, 0.5, 0.1, 0.2];
 const FIELDS: usize = 7;
 
 /// The share of words in a fused score. The rest is meaning.

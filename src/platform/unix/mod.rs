@@ -82,3 +82,22 @@ pub fn release_memory() {
         libc::malloc_trim(0);
     }
 }
+
+/// Has glibc keep freed memory until [`release_memory`]. Otherwise each large result is read into
+/// fresh pages, and faulting those in takes longer than all else that is done with it.
+pub fn keep_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: `mallopt` has no preconditions.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20);
+        // `malloc_trim` shrinks only the main arena from its end.
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+}
+
+/// Lets a large message through in fewer steps. A user may have only so many wide pipes, so it is not done for all.
+pub fn widen_pipe(_pipe: &impl std::os::fd::AsFd) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::pipe::fcntl_setpipe_size(_pipe, 1 << 20);
+}

@@ -142,7 +142,7 @@ fn open(input: OwnedFd, output: OwnedFd) -> io::Result<ClientStreams> {
             _ => Box::new(socket(input)?),
         },
         output: match file_type(&output)? {
-            FileType::Fifo => Box::new(pipe::Sender::from_owned_fd(output)?),
+            FileType::Fifo => Box::new(pipe::Sender::from_owned_fd(output).inspect(super::widen_pipe)?),
             _ => Box::new(socket(output)?),
         },
     })

@@ -79,9 +79,14 @@ async fn converse(
                 let _ = decode::<Option<Json>>(lines.next().await?).await?.map(|given| answer.send(given));
                 continue;
             }
-            Step::Done(Ok(Reply::Report(report))) => return send(&mut writer, Note::Report(report)).await,
-            Step::Done(Ok(Reply::Ran(ran))) => return send(&mut writer, Note::Ran(ran)).await,
-            Step::Done(Err(error)) => return send(&mut writer, Note::Failed(error)).await,
+            Step::Done(reply) => {
+                let last = match *reply {
+                    Ok(Reply::Report(report)) => Note::Report(report),
+                    Ok(Reply::Ran(ran)) => Note::Ran(ran),
+                    Err(error) => Note::Failed(error),
+                };
+                return send(&mut writer, last).await;
+            }
         };
         send(&mut writer, note).await?;
     }
