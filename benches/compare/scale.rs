@@ -66,7 +66,8 @@ fn row(bench: &Bench, name: &str, cold: f64) {
 }
 
 fn neighbours(catalog: &[Value]) {
-    let bench = Bench::with_demo(catalog);
+    // The small calls go to a backend of their own, so that only toolspan can hold them up.
+    let bench = Bench::with_demo(&[catalog, &[json!({ "name": "neighbour" })]].concat());
     bench.settle("lexical");
     let run = |tool: &str, args: Value| json!({ "tool": format!("demo/{tool}"), "args": args });
     bench::heading(
@@ -85,7 +86,7 @@ fn neighbours(catalog: &[Value]) {
                         .collect(),
                 )
             });
-            let small = call("run", &run("echo", json!({ "text": "ping" })));
+            let small = call("run", &json!({ "tool": "neighbour/echo", "args": { "text": "ping" } }));
             let times = Times::of(50_000, || assert!(own.request("tools/call", &small).len() < 200));
             is_done.store(true, Relaxed);
             println!(

@@ -99,8 +99,9 @@ pub struct Authorizer {
     url: Url,
     settings: OAuth,
     paths: Paths,
-    /// For a backend on loopback, where rmcp's own client would go through a proxy.
-    local_client: Option<reqwest::Client>,
+    /// The client for the backend itself.
+    client: reqwest::Client,
+    is_loopback: bool,
 }
 
 /// A login that waits for its redirect.
@@ -118,8 +119,8 @@ struct Flow {
 }
 
 impl Authorizer {
-    pub fn new(web: &Web, paths: &Paths, local_client: Option<reqwest::Client>) -> Self {
-        Self { url: web.url.clone(), settings: web.oauth.clone(), paths: paths.clone(), local_client }
+    pub fn new(web: &Web, paths: &Paths, client: reqwest::Client, is_loopback: bool) -> Self {
+        Self { url: web.url.clone(), settings: web.oauth.clone(), paths: paths.clone(), client, is_loopback }
     }
 
     /// A token to send, if there is one.
@@ -241,20 +242,45 @@ impl Authorizer {
     }
 
     async fn flow(&self, known: Option<AuthorizationMetadata>, challenge: Option<&str>) -> Result<Flow, Denied> {
-        if self.url.scheme() != "https" && self.local_client.is_none() {
+        if self.url.scheme() != "https" && !self.is_loopback {
             return Err(Denied::Failed("a token would cross the network unencrypted; use https".into()));
         }
         // A company's identity provider is often at a private address.
         let mut manager = AuthorizationManager::new_allowing_private_addresses(self.url.clone()).await?;
         let store = InMemoryCredentialStore::new();
         manager.set_credential_store(store.clone());
-        self.local_client.clone().map(|client| manager.with_client(client)).transpose()?;
+        if self.is_loopback {
+            // rmcp's own client would go through a proxy.
+            manager.with_client(self.client.clone())?;
+        }
         let metadata = match known {
             Some(metadata) => metadata,
-            None => manager.resolve_metadata_from_challenge(challenge).await?.metadata,
+            None => self.discover(&manager, challenge).await?,
         };
         manager.set_metadata(metadata.clone());
         Ok(Flow { manager, store, metadata })
+    }
+
+    /// Under revision 2025-03-26 the metadata lies at the server's root, even for an issuer with a path.
+    /// rmcp refuses that. It is safe as long as the issuer is at the server's own origin.
+    async fn discover(
+        &self,
+        manager: &AuthorizationManager,
+        challenge: Option<&str>,
+    ) -> Result<AuthorizationMetadata, AuthError> {
+        let is_own = |issuer: &str| Url::parse(issuer).is_ok_and(|issuer| issuer.origin() == self.url.origin());
+        match manager.resolve_metadata_from_challenge(challenge).await {
+            Err(AuthError::AuthorizationServerMismatch { expected_issuer, received_issuer })
+                if is_own(&expected_issuer) && is_own(&received_issuer) =>
+            {
+                let response =
+                    self.client.get(self.url.join("/.well-known/oauth-authorization-server")?).send().await?;
+                let metadata: AuthorizationMetadata = response.json().await?;
+                let mismatch = AuthError::AuthorizationServerMismatch { expected_issuer, received_issuer };
+                if metadata.issuer.as_deref().is_some_and(is_own) { Ok(metadata) } else { Err(mismatch) }
+            }
+            resolved => Ok(resolved?.metadata),
+        }
     }
 
     fn key(&self) -> String {

@@ -62,10 +62,10 @@ impl Indexes {
             settings.embedding_model.clone().or_else(|| Some(paths.pulled_model()).filter(|folder| folder.exists()))?;
         let meanings = {
             let mut embedder = lock(&self.embedder);
-            embedder.take_if(|embedder| embedder.folder != folder);
+            embedder.take_if(|embedder| !embedder.serves(&folder));
             let embedder = embedder.get_or_insert_with(|| Embedder::start(folder, paths.cache.clone()));
             let mut meanings = lock(&indexed.meanings);
-            meanings.take_if(|meanings| meanings.folder != embedder.folder);
+            meanings.take_if(|meanings| !embedder.made(meanings));
             meanings.get_or_insert_with(|| embedder.embed(index.clone())).clone()
         };
         meanings.similarity(query).await

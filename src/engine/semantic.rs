@@ -13,7 +13,8 @@ use tokio::sync::watch;
 
 use crate::catalog::ranking::{Document, Index};
 use crate::model::{self, id, text};
-use crate::platform::{self, files};
+use crate::platform;
+use crate::platform::files::{self, Stamps};
 
 /// Each component of a vector is stored in a byte, times this.
 const SCALE: f32 = 400.0;
@@ -23,14 +24,15 @@ const NAME_SHARE: f32 = 0.25;
 const CACHE_BYTES: u64 = 64 << 20;
 
 pub struct Embedder {
-    pub folder: PathBuf,
+    folder: PathBuf,
+    files: Arc<Stamps>,
     jobs: mpsc::Sender<(Arc<Index>, watch::Sender<Progress>)>,
 }
 
 /// The vectors of one index, now or later.
 #[derive(Clone)]
 pub struct Meanings {
-    pub folder: PathBuf,
+    files: Arc<Stamps>,
     progress: watch::Receiver<Progress>,
 }
 
@@ -45,18 +47,27 @@ enum Progress {
 impl Embedder {
     pub fn start(folder: PathBuf, cache: PathBuf) -> Self {
         let (jobs, queue) = mpsc::channel();
-        let own_folder = folder.clone();
+        let (own_folder, files) = (folder.clone(), Stamps::of(MODEL_FILES.map(|name| folder.join(name))).into());
         std::thread::spawn(move || match Network::load(&own_folder) {
             Ok(network) => Worker::new(network, &cache).work(&queue),
             Err(error) => tracing::warn!(%error, "searching without the model"),
         });
-        Self { folder, jobs }
+        Self { folder, files, jobs }
+    }
+
+    /// False for another folder, and once the model in this one has been replaced.
+    pub fn serves(&self, folder: &Path) -> bool {
+        self.folder == folder && self.files.are_current()
+    }
+
+    pub fn made(&self, meanings: &Meanings) -> bool {
+        Arc::ptr_eq(&self.files, &meanings.files)
     }
 
     pub fn embed(&self, index: Arc<Index>) -> Meanings {
         let (sender, progress) = watch::channel(Progress::Loading);
         let _ = self.jobs.send((index, sender));
-        Meanings { folder: self.folder.clone(), progress }
+        Meanings { files: self.files.clone(), progress }
     }
 }
 

@@ -53,7 +53,7 @@ impl Guard {
             paths: paths.clone(),
             address,
             tokens: Mutex::default(),
-            slots: Semaphore::new(limits::HTTP_REQUESTS).into(),
+            slots: Semaphore::new(limits::REQUESTS_IN_FLIGHT).into(),
         }
     }
 
@@ -107,7 +107,7 @@ pub async fn admit(State(service): State<Arc<Service>>, mut request: Request, ne
     let Ok(slot) = service.guard.slots.clone().try_acquire_owned() else {
         return refuse(
             StatusCode::TOO_MANY_REQUESTS,
-            Error::too_large("The load", limits::HTTP_REQUESTS, "requests in flight"),
+            Error::too_large("The load", limits::REQUESTS_IN_FLIGHT, "requests in flight"),
         );
     };
     let mut asker = Asker::clone(&service.own);

@@ -114,7 +114,7 @@ async fn read(
             biased;
             Some(_) = requests.join_next() => continue,
             () = &mut leaving, if is_quiet => return session.record(|ledger| ledger.unread = lines.unread().into()),
-            line = lines.next(), if requests.len() < limits::HTTP_REQUESTS => line,
+            line = lines.next(), if requests.len() < limits::REQUESTS_IN_FLIGHT => line,
         };
         let Some(line) = line else { break };
         let (session, outbox) = (session.clone(), outbox.clone());

@@ -22,7 +22,8 @@ pub const SAVED_BYTES: u64 = 512 * MIB as u64;
 pub const SAVED_AGE: Duration = Duration::from_secs(24 * 3600);
 pub const SELECT_TIME: Duration = Duration::from_secs(10);
 pub const SELECT_MEMORY: u64 = 1024 * MIB as u64;
-pub const HTTP_REQUESTS: usize = 1_024;
+/// Over HTTP in all, and for each stdio client.
+pub const REQUESTS_IN_FLIGHT: usize = 1_024;
 pub const OPEN_QUESTIONS: usize = 256;
 pub const ANSWER_TIME: Duration = Duration::from_secs(600);
 /// How long calls in flight may finish when a runtime is told to stop.

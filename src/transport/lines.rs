@@ -94,6 +94,10 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
                 }
                 self.buffer.push(b'\n');
             }
+            // A long line must not keep other callers waiting while it pours in.
+            if self.buffer.len() - self.searched >= limits::LARGE {
+                tokio::task::yield_now().await;
+            }
         }
     }
 
@@ -129,7 +133,10 @@ pub async fn write_frames(
                 pending.extend_from_slice(&part);
             } else {
                 sink.write_all(&std::mem::take(&mut pending)).await?;
-                sink.write_all(&part).await?;
+                for piece in part.chunks(4 * limits::LARGE) {
+                    sink.write_all(piece).await?;
+                    tokio::task::yield_now().await;
+                }
             }
         }
         sink.write_all(&pending).await?;

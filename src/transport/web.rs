@@ -83,9 +83,8 @@ impl Endpoint {
                 pair.ok_or_else(|| format!("its header `{name}` has a character that HTTP does not allow"))?;
             headers.insert(name, value);
         }
-        let local_client = is_loopback(&web.url).then(|| client.clone());
-        let authorizer =
-            (!headers.contains_key(AUTHORIZATION)).then(|| Arc::new(Authorizer::new(web, paths, local_client)));
+        let authorizer = (!headers.contains_key(AUTHORIZATION))
+            .then(|| Arc::new(Authorizer::new(web, paths, client.clone(), is_loopback(&web.url))));
         Ok(Self { client, url: web.url.clone(), headers, authorizer })
     }
 

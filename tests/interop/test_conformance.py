@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+
 from home import HERE, NODE_BIN, TOOLSPAN
 
 CONFORMANCE = str(NODE_BIN / "conformance")

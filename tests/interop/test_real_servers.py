@@ -12,8 +12,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from home import HERE, NODE_BIN, TOOLSPAN
 from mcp import Client, StdioServerParameters
+
+from home import HERE, NODE_BIN, TOOLSPAN
 
 PYTHON_SERVER = [sys.executable, str(HERE / "python_server.py")]
 

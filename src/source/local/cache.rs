@@ -1,6 +1,8 @@
 //! Catalogs on disk, so that discovery needs no backend to run.
 
 use std::path::PathBuf;
+use std::sync::Once;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -29,7 +31,11 @@ pub fn load(paths: &Paths, definition: &Definition) -> Option<(Listing, Route)> 
 }
 
 pub fn save(paths: &Paths, definition: &Definition, listing: &Listing, route: Route) {
+    // Each edit and each rotated token leaves a file behind.
+    static PRUNED: Once = Once::new();
     let path = path(paths, definition);
+    PRUNED
+        .call_once(|| files::prune(&path.with_file_name(""), |_| true, Duration::from_secs(90 * 24 * 3600), 512 << 20));
     let cached = Json::of(&Cached {
         route,
         instructions: listing.instructions.clone(),
