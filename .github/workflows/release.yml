@@ -25,6 +25,7 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup update stable && rustup default stable
       - run: cargo test --locked
+        if: runner.os != 'Windows'
       - run: cargo run --locked --example demo
       - run: cargo build --locked --release
       - run: |

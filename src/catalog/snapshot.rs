@@ -52,6 +52,8 @@ pub struct Listing {
     pub tools: Tools,
     /// What is missing from it, if anything.
     pub gap: Option<String>,
+    /// Which tools were skipped. Their names are kept apart, since a rule may hide them.
+    pub malformed: Option<String>,
 }
 
 impl Listing {
@@ -69,13 +71,18 @@ impl Listing {
             }
         }
         if !malformed.is_empty() {
-            gaps.push(format!("skipped {} malformed: {}", malformed.len(), text::clip(&malformed.join("; "), 300)));
+            gaps.push(format!("skipped {} malformed", malformed.len()));
         }
         Self {
             instructions: instructions.filter(|text| !text.trim().is_empty()),
             tools,
             gap: (!gaps.is_empty()).then(|| gaps.join("; ")),
+            malformed: (!malformed.is_empty()).then(|| text::clip(&malformed.join("; "), 300).into()),
         }
+    }
+
+    pub fn what_is_missing(&self) -> Option<String> {
+        Some(self.malformed.iter().fold(self.gap.clone()?, |gap, names| format!("{gap}: {names}")))
     }
 
     pub fn definitions(&self) -> Vec<Json> {
@@ -138,10 +145,10 @@ impl Server {
         let State { status, available, .. } = self.state;
         let reason = match (status, &self.listing) {
             (Status::Disabled, _) => self.state.error.clone()?,
-            (Status::Loading, Some(listing)) => listing.gap.clone()?,
+            (Status::Loading, Some(listing)) => listing.what_is_missing()?,
             (Status::Loading, None) => "still starting".into(),
             _ if !available => self.state.error.clone().unwrap_or_else(|| "not available".into()),
-            (_, listing) => listing.as_ref()?.gap.clone()?,
+            (_, listing) => listing.as_ref()?.what_is_missing()?,
         };
         Some(Gap { server: self.name().into(), status, available, reason })
     }

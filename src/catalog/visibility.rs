@@ -59,6 +59,9 @@ impl Rules {
                 .filter(|tool| self.shows_tool(&ToolRef::new(server, &tool.name), tool.safety, entry))
                 .collect(),
             gap: listing.gap.clone(),
+            malformed: listing.malformed.clone().filter(|_| {
+                self.policies.is_empty() && entry.disabled_tools.is_empty() && entry.enabled_tools.is_none()
+            }),
         }
     }
 }

@@ -251,6 +251,11 @@ impl Filler<'_, '_> {
         let rendered = self.render(text)?;
         match variables::expand(&rendered, |reference| self.look_up(reference)) {
             Ok(filled) => Ok(filled.replace(template::INERT_DOLLAR, "$")),
+            Err(Reference::Variable(name))
+                if !self.child_env.is_empty() && !environment::passes_filter(&self.entry.env_filter, name) =>
+            {
+                Err(format!("its envFilter keeps the variable {name} from it"))
+            }
             Err(Reference::Variable(name)) => {
                 Err(format!("the variable {name} is not set. Export it, or add it to .env beside the config"))
             }
@@ -279,7 +284,7 @@ impl Filler<'_, '_> {
 
     fn variable(&self, name: &str) -> Option<String> {
         // What `envFilter` keeps from a child must not reach it on the command line either.
-        let is_confined = !self.child_env.is_empty() && !self.entry.env_filter.is_empty();
+        let is_confined = !self.child_env.is_empty() && !environment::passes_filter(&self.entry.env_filter, name);
         let outer = self.resolver.caller.env.get(name).or(self.resolver.dotenv.get(name)).filter(|_| !is_confined);
         outer.or(self.child_env.get(name)).cloned()
     }

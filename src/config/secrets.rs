@@ -13,11 +13,12 @@ pub struct Secrets(Vec<String>);
 
 impl Secrets {
     pub fn add(&mut self, value: &str) {
-        if let Ok(url) = url::Url::parse(value) {
+        if let Some(url) = url_in(value) {
             self.add_from_url(&url);
         }
         // A log shows a key line by line, a token without its scheme, and either inside JSON.
-        let token = ["Bearer ", "Basic "].iter().find_map(|scheme| Some(value.split_once(scheme)?.1));
+        let is_header = value.contains(": ") || value.split(' ').count() == 2;
+        let token = value.rsplit(' ').next().filter(|_| is_header);
         let quoted = Json::from(value);
         value.lines().chain(token).chain([&quoted.as_str()[1..quoted.size() - 1]]).for_each(|part| self.add_part(part));
     }
@@ -39,7 +40,7 @@ impl Secrets {
 
     pub fn add_from_arguments(&mut self, arguments: &[String]) {
         for (at, argument) in arguments.iter().enumerate() {
-            if let Ok(url) = url::Url::parse(argument) {
+            if let Some(url) = url_in(argument) {
                 self.add_from_url(&url);
             }
             secret_part(arguments, at).into_iter().for_each(|value| self.add(value));
@@ -53,6 +54,11 @@ impl Secrets {
     pub fn appear_in(&self, text: &str) -> bool {
         self.0.iter().any(|secret| text.contains(secret))
     }
+}
+
+/// `URL` or `NAME=URL`.
+fn url_in(word: &str) -> Option<url::Url> {
+    url::Url::parse(word).ok().or_else(|| url::Url::parse(word.split_once('=')?.1).ok())
 }
 
 /// The value of an argument that follows, or begins with, a name such as `--api-key`.

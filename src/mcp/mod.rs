@@ -20,7 +20,7 @@ use serde_json::json;
 use tokio::sync::oneshot;
 
 use crate::engine::Engine;
-use crate::model::{Asker, Json, Names, Object, Reply, Report, Request, lock};
+use crate::model::{Asker, Json, Names, Object, Reply, Report, Request, limits, lock};
 use crate::source::meta;
 use crate::transport::envelope::{Frame, Malformed, Message};
 use crate::transport::lines::Outbox;
@@ -134,6 +134,13 @@ impl Face {
         let mut answers = Vec::new();
         for item in batch {
             match Message::parse(item.bytes()) {
+                // It never ends, and neither would the batch.
+                Ok(Message::Request { id, method, .. }) if method == "subscriptions/listen" => {
+                    answers.push(Frame::error(
+                        Some(&id),
+                        &ErrorData::invalid_request("A subscription cannot be part of a batch.", None),
+                    ));
+                }
                 Ok(Message::Request { id, method, params }) => answers.extend(
                     self.answer(&client, &id, &method, params, &unheard).await.map(|answer| frame(&id, &answer)),
                 ),
@@ -259,11 +266,11 @@ impl Drop for Registered<'_> {
     }
 }
 
-/// The messages of a batch, if that is what the text is.
+/// The messages of a batch, if that is what the text is. One past the limits is then refused like any malformed message.
 pub fn batch_in(text: &bytes::Bytes) -> Option<Vec<Json>> {
-    text.trim_ascii_start()
-        .starts_with(b"[")
-        .then(|| Json::parse(bytestring::ByteString::try_from(text.clone()).ok()?).ok()?.items())
-        .flatten()
-        .filter(|items| !items.is_empty())
+    if !text.trim_ascii_start().starts_with(b"[") || text.len() > limits::BATCH_BYTES {
+        return None;
+    }
+    let items = Json::parse(bytestring::ByteString::try_from(text.clone()).ok()?).ok()?.items()?;
+    (1..=limits::REQUESTS_IN_FLIGHT).contains(&items.len()).then_some(items)
 }

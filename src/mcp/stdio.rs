@@ -51,6 +51,16 @@ struct Session {
 }
 
 impl Session {
+    async fn settle(&self, ids: &[Json]) {
+        // The answers go out first.
+        tokio::task::yield_now().await;
+        self.record(|ledger| {
+            for id in ids {
+                ledger.open.iter().position(|open| open == id).map(|at| ledger.open.swap_remove(at));
+            }
+        });
+    }
+
     fn record(&self, change: impl FnOnce(&mut Ledger)) {
         let mut ledger = lock(&self.ledger);
         change(&mut ledger);
@@ -119,9 +129,13 @@ async fn read(
         let Some(line) = line else { break };
         let (session, outbox) = (session.clone(), outbox.clone());
         if let Some(batch) = batch_in(&line) {
-            let client = client.clone();
+            let requested =
+                |item: &Json| item.object().filter(|message| message.get("method").is_some())?.get("id").cloned();
+            let (client, ids) = (client.clone(), batch.iter().filter_map(requested).collect::<Vec<_>>());
+            session.record(|ledger| ledger.open.extend(ids.clone()));
             requests.spawn(async move {
-                drop(session.face.answer_batch(&client, batch).await.map(|frame| outbox.send(frame)))
+                let _ = session.face.answer_batch(&client, batch).await.map(|frame| outbox.send(frame));
+                session.settle(&ids).await;
             });
             continue;
         }
@@ -138,11 +152,7 @@ async fn read(
                 requests.spawn(async move {
                     let answer = session.face.answer(&client, &id, &method, params, &outbox).await;
                     let _ = answer.map(|answer| outbox.send(super::frame(&id, &answer)));
-                    // The answer goes out first.
-                    tokio::task::yield_now().await;
-                    session.record(|ledger| {
-                        drop(ledger.open.iter().position(|open| *open == id).map(|at| ledger.open.swap_remove(at)))
-                    });
+                    session.settle(&[id]).await;
                 });
             }
             // It is spawned so that a cancellation cannot overtake the request that it is about.

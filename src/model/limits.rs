@@ -8,6 +8,7 @@ const MIB: usize = 1 << 20;
 pub const LARGE: usize = 256 << 10;
 
 pub const MESSAGE_BYTES: usize = 64 * MIB;
+pub const BATCH_BYTES: usize = MIB;
 pub const JSON_DEPTH: usize = 128;
 pub const TOOLS_PER_SERVER: usize = 50_000;
 pub const PAGES_PER_LISTING: usize = 1_000;

@@ -38,11 +38,11 @@ impl Policy {
         *self == Self::default()
     }
 
-    /// Refuses a glob that can match no `server/tool`, since as a denial it would protect nothing.
+    /// Refuses a glob that seems to name only a tool, such as `delete_*`. As a denial it would protect nothing.
     pub fn check(&self) -> Result<(), String> {
         let confirmed = self.confirm.iter().filter(|glob| *glob != DESTRUCTIVE);
         let mut globs = self.allow.iter().flatten().chain(&self.deny).chain(confirmed);
-        match globs.find(|glob| !glob.contains(['/', '*'])) {
+        match globs.find(|glob| !glob.contains('/') && !glob.starts_with('*')) {
             Some(glob) => Err(format!("`{glob}` is not a glob on server/tool; write `{glob}/*` or `*/{glob}`")),
             None => Ok(()),
         }

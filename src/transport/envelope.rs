@@ -50,8 +50,12 @@ impl Message {
         let from = |at: usize| {
             serde_json::from_str::<Envelope>(&text[at..]).ok().filter(|_| text[at..].trim_start().starts_with('{'))
         };
-        let envelope =
-            from(0).or_else(|| from(glued()?)).ok_or_else(|| Malformed::within(&bytes, "it is not valid JSON-RPC"))?;
+        let reason = if text.trim_start().starts_with('[') {
+            "it is no batch of 1 to 1,024 messages within 1 MiB"
+        } else {
+            "it is not valid JSON-RPC"
+        };
+        let envelope = from(0).or_else(|| from(glued()?)).ok_or_else(|| Malformed::within(&bytes, reason))?;
         let id = envelope.id.map(|id| Json::part(&text, id));
         let params = || envelope.params.map(|params| params.within(&text)).unwrap_or_default();
         match (id, envelope.method, envelope.result, envelope.error) {

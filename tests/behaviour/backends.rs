@@ -164,6 +164,20 @@ fn every_good_tool_is_listed_and_what_is_missing_is_named() {
 }
 
 #[test]
+fn a_listing_that_failed_is_tried_again_and_a_hidden_bad_tool_is_not_named() {
+    let sandbox = Sandbox::with(&["--fail-page", "1"]);
+    assert_has(sandbox.ok("inspect demo"), "page 1 is broken");
+    sandbox.ok("serve --stop");
+    sandbox.ok("inspect demo");
+    eventually("it was asked again", || sandbox.count("start") == 2);
+
+    let reason =
+        Sandbox::with(&["--fault", "one-bad-tool"]).json("inspect demo --allow demo/echo")["sources"][0]["reason"]
+            .take();
+    assert_eq!(reason, "skipped 1 malformed");
+}
+
+#[test]
 fn a_changed_list_reaches_the_catalog_the_index_and_the_cache() {
     for options in [&[][..], &["--revision", "2026-07-28"]] {
         let sandbox = Sandbox::with(options);
@@ -221,7 +235,7 @@ fn secrets_stay_out_of_logs_errors_listings_and_caches() {
 #[test]
 fn parts_of_a_secret_are_masked_too() {
     let sandbox = Sandbox::empty();
-    let env = json!({ "DATABASE": "postgres://me:pw-of-db@host/db", "HEADER": "Authorization: Bearer tok-12345", "ODD": "quo\"ted-pw" });
+    let env = json!({ "DATABASE": "--db=postgres://me:pw-of-db@host/db", "HEADER": "X-Api-Key: tok-12345", "ODD": "quo\"ted-pw" });
     sandbox.servers(json!({ "demo": sandbox.entry(&[], json!({ "env": env })) }));
     sandbox.run(r#"run demo/rpc_error 'text=pw-of-db tok-12345 quo\"ted-pw'"#).fails(1, ": *** *** ***\n");
 }

@@ -53,7 +53,7 @@ fn a_broken_file_or_policy_stops_everything() {
     for (rest, expected) in [
         (r#""policy": {"denny": ["*"]}"#, "line 2: `policy.denny`: unknown field"),
         (r#""policy": {"deny": "demo/wipe"}"#, "expected a list"),
-        (r#""policy": {"deny": ["wipe"]}"#, "not a glob on server/tool"),
+        (r#""policy": {"deny": ["wip*"]}"#, "not a glob on server/tool"),
         (r#""policy": {"deny": ["*"]}, "policy": {}"#, "written twice"),
         (r#""polcy": {}"#, "did you mean `policy`"),
         (r#""serve": {"allowedHost": []}"#, "unknown field"),

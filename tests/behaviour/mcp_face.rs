@@ -182,3 +182,20 @@ fn a_question_that_may_be_another_callers_is_declined() {
     eventually("it was cancelled", || sandbox.count("cancel") == 1);
     assert_eq!(client.run("demo/ask", json!({})), r#"{"action":"decline"}"#);
 }
+
+#[test]
+fn a_batch_is_bounded_and_outlasts_a_stop() {
+    let sandbox = Sandbox::with(&[]);
+    let mut client = McpClient::new(&sandbox, "");
+    client.send(json!(vec![1; 2000]));
+    assert_has(&client.receive()["error"]["message"], "1 to 1,024 messages");
+
+    let call = json!({ "name": "run", "arguments": { "tool": "demo/sleep", "args": { "ms": 60000, "until": sandbox.path("go") } } });
+    client.send(json!([{ "jsonrpc": "2.0", "id": 5, "method": "tools/call", "params": call }]));
+    eventually("the call arrived", || sandbox.count("call") == 1);
+    let stopping = sandbox.command("serve --stop").spawn().unwrap();
+    eventually("it takes no more", || sandbox.run("serve --status").status == 1);
+    sandbox.write("go", "");
+    assert_eq!(client.receive()[0]["result"]["content"][0]["text"], "slept");
+    sandbox.finish(stopping).ok();
+}

@@ -41,7 +41,7 @@ fn no_face_reaches_what_a_rule_hides() {
 fn a_server_with_no_permitted_tool_is_not_even_named() {
     let sandbox = Sandbox::empty();
     sandbox.servers(json!({ "demo": sandbox.server(&[]), "secret": sandbox.server(&[]) }));
-    for rule in ["--deny 'secret/*'", "--deny 's*'", "--allow demo/echo", "--allow 'd*'"] {
+    for rule in ["--deny 'secret/*'", "--deny 's*/*'", "--allow demo/echo", "--allow 'd*/*'"] {
         assert_eq!(column(&sandbox.json(&format!("inspect {rule}"))["servers"], "server"), ["demo"], "{rule}");
         assert!(!sandbox.run(&format!("run secrets/echo {rule}")).stderr.contains("Did you mean"));
     }

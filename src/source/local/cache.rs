@@ -18,6 +18,7 @@ struct Cached {
     instructions: Option<String>,
     tools: Vec<Json>,
     gap: Option<String>,
+    malformed: Option<String>,
 }
 
 fn path(paths: &Paths, definition: &Definition) -> PathBuf {
@@ -27,7 +28,10 @@ fn path(paths: &Paths, definition: &Definition) -> PathBuf {
 /// A file that cannot be read counts as absent.
 pub fn load(paths: &Paths, definition: &Definition) -> Option<(Listing, Route)> {
     let cached: Cached = serde_json::from_str(&std::fs::read_to_string(path(paths, definition)).ok()?).ok()?;
-    Some((Listing::new(cached.instructions, cached.tools, cached.gap), cached.route))
+    Some((
+        Listing { malformed: cached.malformed, ..Listing::new(cached.instructions, cached.tools, cached.gap) },
+        cached.route,
+    ))
 }
 
 pub fn save(paths: &Paths, definition: &Definition, listing: &Listing, route: Route) {
@@ -41,6 +45,7 @@ pub fn save(paths: &Paths, definition: &Definition, listing: &Listing, route: Ro
         instructions: listing.instructions.clone(),
         tools: listing.definitions(),
         gap: listing.gap.clone(),
+        malformed: listing.malformed.clone(),
     });
     // A server may quote its own settings in a description. Such a catalog stays in memory.
     if definition.secrets.appear_in(cached.as_str()) {

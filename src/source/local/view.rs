@@ -95,15 +95,19 @@ impl View {
     fn discover(&self, member: &Member, rest: Duration) {
         let Plan::Runs(definition, instance) = &member.backend.plan else { return };
         instance.read_cache(&self.pool.paths);
-        let is_unknown = {
+        let (listing, has_failed) = {
             let state = instance.state();
-            state.listing.is_none() || matches!(state.phase, Phase::Failed { .. })
+            (state.listing.clone(), matches!(state.phase, Phase::Failed { .. }))
         };
-        if is_unknown {
+        // A listing that broke off may do better next time. A malformed tool will not.
+        let broke_off = listing.as_ref().is_some_and(|listing| listing.gap.is_some() && listing.malformed.is_none());
+        if listing.is_none() || has_failed || broke_off {
             self.start(member, rest);
-        } else if matches!(definition.launch, Launch::Web(_)) {
-            // A server over HTTP can be replaced without a word.
-            instance.refresh(RECHECK);
+        }
+        // A server over HTTP can be replaced without a word.
+        if broke_off || matches!(definition.launch, Launch::Web(_)) {
+            let is_empty = listing.is_some_and(|listing| listing.tools.is_empty());
+            instance.refresh(if broke_off && is_empty { Duration::from_secs(1) } else { RECHECK });
         }
     }
 
