@@ -125,6 +125,7 @@ fn the_model_finds_what_words_cannot() {
     sandbox.run_with("model pull", |command| command.envs(network)).ok();
     eventually("the tools are embedded", || sandbox.json("search selfie")["ranking"] == "semantic");
     assert_eq!(sandbox.json("search selfie")["tools"][0]["tool"], "take_photograph");
+    assert_eq!(sandbox.json("search xqzvkjw")["ranking"], "semantic", "a lone word of many pieces");
     sandbox.ok("model remove");
     assert_eq!(sandbox.json("search selfie")["ranking"], "lexical");
 }

@@ -90,8 +90,11 @@ impl Network {
 
 fn tokenize(tokenizer: &Tokenizer, text: &str) -> Result<Vec<i32>> {
     let options = EncodeOptions { max_chunk_len: Some(MOST_TOKENS), ..Default::default() };
+    // rten-text 0.27 counts each piece's "##" into its offset, and panics if that passes the end
+    // of the text. Trailing spaces make room and yield no tokens.
+    let padded = format!("{text}{}", "  ".repeat(text.len()));
     Ok(tokenizer
-        .encode(text, Some(options))
+        .encode(padded.as_str(), Some(options))
         .map_err(Error::failed)?
         .token_ids()
         .iter()

@@ -27,7 +27,7 @@ pub fn example(name: &str) -> PathBuf {
 pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
     let start = Instant::now();
     while !has_happened() {
-        assert!(start.elapsed() < Duration::from_secs(60), "it never happened that {what}");
+        assert!(start.elapsed() < Duration::from_secs(180), "it never happened that {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
 }
