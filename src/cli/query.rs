@@ -83,35 +83,19 @@ pub fn instructions(session: &Session) -> Result<()> {
 }
 
 pub fn inspect(session: &Session, args: InspectArgs) -> Result<()> {
-    let InspectArgs {
-        target,
-        search,
-        glob,
-        include_descriptions,
-        show_descriptions,
-        limit,
-        cursor,
-        all,
-        r#match,
-        select,
-        format,
-    } = args;
-    show(
-        session,
-        Request::Inspect(Inspect {
-            target,
-            search,
-            glob,
-            include_descriptions,
-            show_descriptions,
-            limit,
-            cursor,
-            all,
-            r#match,
-            select,
-        }),
-        format,
-    )
+    let inspect = Inspect {
+        target: args.target,
+        search: args.search,
+        glob: args.glob,
+        include_descriptions: args.include_descriptions,
+        show_descriptions: args.show_descriptions,
+        limit: args.limit,
+        cursor: args.cursor,
+        all: args.all,
+        r#match: args.r#match,
+        select: args.select,
+    };
+    show(session, Request::Inspect(inspect), args.format)
 }
 
 pub fn search(session: &Session, args: SearchArgs) -> Result<()> {
