@@ -7,7 +7,7 @@ use toolspan::catalog::signature;
 use toolspan::config::TagFilter;
 use toolspan::config::variables::{self, Syntax};
 use toolspan::model::{Json, Outcome, Policy};
-use toolspan::transport::envelope::{Frame, Message};
+use toolspan::transport::{Frame, Message};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(Message::Response { id, outcome: Ok(result) }) = Message::parse(bytes.to_vec().into()) {
@@ -15,7 +15,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         Outcome(result).readable();
     }
     let Ok(text) = std::str::from_utf8(bytes) else { return };
-    if let Ok(json) = Json::parse(text) {
+    assert_eq!(Json::parse(text).is_some(), serde_json::from_str::<&serde_json::value::RawValue>(text).is_ok());
+    if let Some(json) = Json::parse(text) {
         assert!(Json::parse(json.pretty()).unwrap().tokens().eq(json.tokens()));
         signature::of_tool("tool", &json.to_value());
     }

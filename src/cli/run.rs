@@ -160,7 +160,7 @@ fn input(args: &RunArgs) -> Result<Input> {
             .because(format!("--args is not valid JSON: {error}."))
             .advice("Correct it, or give the arguments as key=value.")
     };
-    Ok(Input::Given { args: Some(Json::parse(text.trim_start_matches('\u{feff}')).map_err(invalid)?), pairs })
+    Ok(Input::Given { args: Some(serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(invalid)?), pairs })
 }
 
 fn rendered(session: &Session, ran: &Ran, output: &Output, max_chars: usize) -> String {

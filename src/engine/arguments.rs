@@ -64,12 +64,12 @@ fn separate(input: Input, tool: &Tool) -> Result<(Json, Pairs), String> {
     match input {
         Input::Given { args: Some(args), pairs } => {
             // Several clients send the object as a string.
-            let decoded = args.text().and_then(|text| Json::parse(&*text).ok()).unwrap_or(args);
+            let decoded = args.text().and_then(|text| Json::parse(&*text)).unwrap_or(args);
             if decoded.is_object() { Ok((decoded, pairs)) } else { Err("the arguments must be a JSON object".into()) }
         }
         Input::Given { args: None, pairs } => Ok((empty(), pairs)),
         Input::Piped(text) if !text.trim().is_empty() => {
-            if let Some(object) = Json::parse(text.trim_start_matches('\u{feff}')).ok().filter(Json::is_object) {
+            if let Some(object) = Json::parse(text.trim_start_matches('\u{feff}')).filter(Json::is_object) {
                 return Ok((object, Vec::new()));
             }
             let shape = Shape::of(&tool.compiled().schema);
@@ -124,7 +124,7 @@ fn with_pairs(args: Json, pairs: Pairs, tool: &Tool) -> Result<Json, String> {
 
 /// Text stays text wherever the schema allows it, however much it looks like a number.
 pub fn typed(text: &str, shape: &Shape) -> Json {
-    let decoded = (!shape.takes_text()).then(|| Json::parse(text).ok()).flatten();
+    let decoded = (!shape.takes_text()).then(|| Json::parse(text)).flatten();
     decoded.unwrap_or_else(|| text.into())
 }
 

@@ -50,7 +50,7 @@ async fn keep(context: &Context<'_>, issuer: &Issuer, ran: &Ran, bound: Option<B
             return Ok(None);
         }
         let (bytes, lines) = (text.len(), text.lines().count());
-        let data = outcome.structured().cloned().or_else(|| Json::parse(text).ok());
+        let data = outcome.structured().cloned().or_else(|| Json::parse(text));
         let saved = Saved {
             handle: store::new_handle(),
             bytes,
@@ -219,7 +219,7 @@ pub fn fill_in<'a>(
 
 /// Some clients send nested objects as strings. A reference to a live result would then be written in place of the data.
 fn refuse_quoted_reference(context: &Context<'_>, value: Json) -> Result<Json> {
-    let inner = value.text().and_then(|text| Json::parse(&*text).ok()?.object());
+    let inner = value.text().and_then(|text| Json::parse(&*text)?.object());
     if inner.is_some_and(|inner| inner.text(REFERENCE_KEY).is_some_and(|handle| Store::of(context).has(&handle))) {
         return Err(Error::usage("A reference to a saved result was sent as a string.").advice("Send it as an object."));
     }

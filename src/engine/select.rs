@@ -4,7 +4,6 @@
 use std::io::{BufRead, Read, Write};
 use std::process::Stdio;
 
-use bytestring::ByteString;
 use jaq_core::load::{self, Arena, File, Loader};
 use jaq_core::{Compiler, Ctx, Vars, data};
 use jaq_json::Val;
@@ -77,8 +76,8 @@ async fn run(filter: &str, input: Option<Json>) -> Result<Vec<Json>> {
         _ => return Err(overrun()),
     }
     let parse = move || {
-        let lines = ByteString::try_from(output.stdout).ok()?;
-        lines.lines().map(|line| Json::parse(lines.slice_ref(line)).ok()).collect::<Option<_>>()
+        let lines = model::utf8(output.stdout.into())?;
+        lines.lines().map(|line| Json::parse(lines.slice_ref(line))).collect::<Option<_>>()
     };
     model::in_background(parse).await.ok_or_else(|| failed("produced something that is not JSON"))
 }

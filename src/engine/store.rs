@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Context;
 use crate::model::{Error, Json, Object, Outcome, Result, Safety, Saved, ToolRef, id, limits};
 use crate::platform::files;
-use crate::transport::envelope::Frame;
+use crate::transport::Frame;
 
 const HANDLE_LENGTH: usize = 6;
 

@@ -22,9 +22,9 @@ use super::guard::{Pass, Payload, text};
 use super::{Service, Sessions, json_response};
 use crate::mcp::{self, Abilities, Answer, Client};
 use crate::model::{Json, Object, id};
-use crate::transport::envelope::{Frame, Message};
-use crate::transport::headers;
 use crate::transport::lines::Line;
+use crate::transport::{Frame, Message};
+use crate::transport::{headers, meta};
 
 /// A silent call gets a comment this often, so that proxies keep its connection.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -103,7 +103,7 @@ fn abilities_in(session: &str) -> Option<Abilities> {
 /// Returns whether the request is of revision 2026-07-28, whose headers must agree with its body.
 fn check_headers(head: &HeaderMap, method: &str, params: &Object) -> Result<bool, ErrorData> {
     let meta = params.object("_meta").unwrap_or_default();
-    let (stated, in_body) = (text(head, headers::VERSION), meta.text(mcp::VERSION_KEY));
+    let (stated, in_body) = (text(head, headers::VERSION), meta.text(meta::VERSION));
     let Some(version) = in_body.as_deref().or(stated).filter(|_| method != "initialize") else { return Ok(false) };
     let Some(known) = ProtocolVersion::KNOWN_VERSIONS.iter().find(|known| known.as_str() == version) else {
         return Err(ErrorData::unsupported_protocol_version(
@@ -114,7 +114,7 @@ fn check_headers(head: &HeaderMap, method: &str, params: &Object) -> Result<bool
     if known.has_initialize() {
         return Ok(false);
     }
-    if in_body.is_none() || meta.object(mcp::CAPABILITIES_KEY).is_none() {
+    if in_body.is_none() || meta.object(meta::CAPABILITIES).is_none() {
         return Err(ErrorData::invalid_params(
             "The request's _meta lacks the protocol version or the client's capabilities.",
             None,

@@ -25,7 +25,7 @@ use crate::model::{Asker, Caller, Code, Error, Json, Reply, Request, Result, Sco
 use crate::render::Voice;
 use crate::runtime::server::Runtime;
 use crate::source::remote::IDENTITY_ROUTE;
-use crate::transport::envelope::Frame;
+use crate::transport::Frame;
 
 pub struct Settings {
     pub access: Access,

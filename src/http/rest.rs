@@ -19,7 +19,7 @@ use crate::model::{
 };
 use crate::model::{Reply, Report, Request, Result, Search, ToolRef};
 use crate::render::{self, Voice};
-use crate::transport::envelope::Frame;
+use crate::transport::Frame;
 
 type Serviced = State<Arc<Service>>;
 type Parameters<T> = Result<Query<T>, QueryRejection>;

@@ -8,11 +8,11 @@ use serde_json::json;
 use tokio::sync::oneshot;
 
 use super::results::{self, Reader};
-use super::{Abilities, Answer, CAPABILITIES_KEY, Client, Era, Face, meta_tools};
+use super::{Abilities, Answer, Client, Era, Face, meta_tools};
 use crate::model::{Error, Event, Json, Object, Question, Request, Result, Running, Step, id, limits, lock, text};
-use crate::source::meta;
-use crate::transport::envelope::Frame;
+use crate::transport::Frame;
 use crate::transport::lines::Outbox;
+use crate::transport::meta;
 
 const QUESTION_KEY: &str = "question";
 
@@ -111,7 +111,7 @@ impl Face {
                 }
                 Step::Ask(Question::Elicit(question), answer) => {
                     let abilities = if era == Era::Modern {
-                        Abilities::of(meta.object(CAPABILITIES_KEY))
+                        Abilities::of(meta.object(meta::CAPABILITIES))
                     } else {
                         client.abilities
                     };

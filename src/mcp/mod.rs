@@ -20,13 +20,10 @@ use serde_json::json;
 use tokio::sync::oneshot;
 
 use crate::engine::Engine;
-use crate::model::{Asker, Json, Names, Object, Reply, Report, Request, limits, lock};
-use crate::source::meta;
-use crate::transport::envelope::{Frame, Malformed, Message};
+use crate::model::{Asker, Json, Names, Object, Reply, Report, Request, Scanner, limits, lock, utf8};
 use crate::transport::lines::Outbox;
-
-pub const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
-pub const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
+use crate::transport::meta;
+use crate::transport::{Frame, Malformed, Message};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Options {
@@ -241,13 +238,13 @@ impl Face {
 }
 
 fn era_of(meta: &Object) -> Result<Era, ErrorData> {
-    match meta.get(VERSION_KEY).and_then(Json::decode::<ProtocolVersion>) {
+    match meta.get(meta::VERSION).and_then(Json::decode::<ProtocolVersion>) {
         Some(version) if !ProtocolVersion::KNOWN_VERSIONS.contains(&version) => {
             Err(ErrorData::unsupported_protocol_version(version, ProtocolVersion::KNOWN_VERSIONS))
         }
         Some(version) if version.has_initialize() => Ok(Era::Legacy),
-        Some(_) if meta.object(CAPABILITIES_KEY).is_none() => {
-            Err(ErrorData::invalid_params(format!("The request's _meta lacks {CAPABILITIES_KEY}."), None))
+        Some(_) if meta.object(meta::CAPABILITIES).is_none() => {
+            Err(ErrorData::invalid_params(format!("The request's _meta lacks {}.", meta::CAPABILITIES), None))
         }
         Some(_) => Ok(Era::Modern),
         None => Ok(Era::Legacy),
@@ -271,6 +268,6 @@ pub fn batch_in(text: &bytes::Bytes) -> Option<Vec<Json>> {
     if !text.trim_ascii_start().starts_with(b"[") || text.len() > limits::BATCH_BYTES {
         return None;
     }
-    let items = Json::parse(bytestring::ByteString::try_from(text.clone()).ok()?).ok()?.items()?;
+    let items = Scanner::all(&utf8(text.clone())?, Scanner::items)?;
     (1..=limits::REQUESTS_IN_FLIGHT).contains(&items.len()).then_some(items)
 }

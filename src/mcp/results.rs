@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::model::{self, Block, Error, Json, Object, Outcome, Ran, Reply, Result, Structure};
 use crate::render::{self, Voice};
-use crate::source::meta;
+use crate::transport::meta;
 
 /// Who will read the result.
 #[derive(Clone, Copy)]

@@ -14,8 +14,8 @@ use tokio_util::sync::CancellationToken;
 use super::{Abilities, Client, Face, Options};
 use crate::model::{Asker, Json, id, limits, lock};
 use crate::platform::{self, ClientStreams};
-use crate::transport::envelope::{Frame, Message};
 use crate::transport::lines::{self, Line, LineReader, Outbox};
+use crate::transport::{Frame, Message};
 
 /// How long calls may still finish after the input ends, as it does at once when requests are piped in.
 const LAST_CALLS: Duration = Duration::from_secs(3);

@@ -3,40 +3,37 @@
 //! A `serde_json::Value` respells numbers, refuses half an emoji and takes twenty times the space.
 //! So whatever passes through is held as a slice of its message and opened one level at a time.
 
+mod object;
+mod scanner;
+mod tokens;
+
 use std::borrow::Cow;
 use std::fmt;
 
 use bytestring::ByteString;
+pub use object::Object;
+use scanner::unquote;
+pub use scanner::{Scanner, utf8};
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{limits, tokens};
+use super::limits;
 
 /// One valid JSON value on one line. Cloning it copies nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Json(ByteString);
 
 impl Json {
-    pub fn parse(text: impl Into<ByteString>) -> serde_json::Result<Self> {
-        let text = text.into();
-        let value: &RawValue = serde_json::from_str(&text)?;
-        Ok(Self::part(&text, value))
+    pub const NULL: Self = Self(ByteString::from_static("null"));
+
+    pub fn parse(text: impl Into<ByteString>) -> Option<Self> {
+        Scanner::all(&text.into(), Scanner::value)
     }
 
     pub fn of(value: &(impl Serialize + ?Sized)) -> Self {
         Self(serde_json::to_string(value).expect("our types serialize to JSON").into())
-    }
-
-    /// The `value` that was borrowed from `whole`.
-    pub fn part(whole: &ByteString, value: &RawValue) -> Self {
-        let text = value.get();
-        // In valid JSON a line break can only be whitespace. Frames and events end at one.
-        match memchr::memchr2(b'\n', b'\r', text.as_bytes()) {
-            Some(_) => Self(tokens::tokens(text).collect::<String>().into()),
-            None => Self(whole.slice_ref(text)),
-        }
     }
 
     pub fn array<'a>(items: impl IntoIterator<Item = &'a Json>) -> Self {
@@ -68,13 +65,16 @@ impl Json {
         self.0.starts_with('{')
     }
 
+    pub fn is_string(&self) -> bool {
+        self.0.starts_with('"')
+    }
+
     pub fn object(&self) -> Option<Object> {
-        Some(serde_json::from_str::<Members>(&self.0).ok()?.within(&self.0))
+        Scanner::all(&self.0, Scanner::object)
     }
 
     pub fn items(&self) -> Option<Vec<Json>> {
-        let items: Vec<&RawValue> = serde_json::from_str(&self.0).ok()?;
-        Some(items.into_iter().map(|item| Self::part(&self.0, item)).collect())
+        Scanner::all(&self.0, Scanner::items)
     }
 
     /// The text of a string. Half a surrogate pair becomes a replacement character.
@@ -127,24 +127,6 @@ impl Json {
     }
 }
 
-fn unquote(json: &str) -> Option<Cow<'_, str>> {
-    struct Lossy;
-    impl de::Visitor<'_> for Lossy {
-        type Value = String;
-        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-            f.write_str("a string")
-        }
-        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-            Ok(std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into(), Into::into))
-        }
-    }
-    let inner = json.strip_prefix('"')?.strip_suffix('"')?;
-    if !inner.contains('\\') {
-        return Some(inner.into());
-    }
-    serde_json::Deserializer::from_str(json).deserialize_bytes(Lossy).ok().map(Cow::Owned)
-}
-
 impl fmt::Display for Json {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.0)
@@ -159,7 +141,7 @@ impl From<Value> for Json {
 
 impl From<&str> for Json {
     fn from(text: &str) -> Self {
-        Self::of(text)
+        Self(sonic_rs::to_string(text).expect("any text is a JSON string").into())
     }
 }
 
@@ -173,110 +155,6 @@ impl Serialize for Json {
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let raw: Box<str> = Box::<RawValue>::deserialize(deserializer)?.into();
-        Self::parse(raw).map_err(de::Error::custom)
-    }
-}
-
-/// A JSON object opened one level, in its own order.
-#[derive(Clone, Debug, Default)]
-pub struct Object(Vec<(Json, Json)>);
-
-impl Object {
-    /// Nothing, unless the bytes are one JSON object in UTF-8.
-    pub fn parse(bytes: bytes::Bytes) -> Option<Self> {
-        let text = ByteString::try_from(bytes).ok()?;
-        Some(serde_json::from_str::<Members>(&text).ok()?.within(&text))
-    }
-
-    /// Where a key repeats, the last one counts, as it does in JavaScript and Python.
-    pub fn get(&self, key: &str) -> Option<&Json> {
-        self.position(key).map(|at| &self.0[at].1)
-    }
-
-    fn position(&self, key: &str) -> Option<usize> {
-        self.0.iter().rposition(|(name, _)| name.text().is_some_and(|name| name == key))
-    }
-
-    pub fn text(&self, key: &str) -> Option<Cow<'_, str>> {
-        self.get(key)?.text()
-    }
-
-    pub fn object(&self, key: &str) -> Option<Object> {
-        self.get(key)?.object()
-    }
-
-    pub fn set(&mut self, key: &str, value: impl Into<Json>) {
-        match self.position(key) {
-            Some(at) => self.0[at].1 = value.into(),
-            None => self.0.push((key.into(), value.into())),
-        }
-    }
-
-    pub fn with(mut self, key: &str, value: impl Into<Json>) -> Self {
-        self.set(key, value);
-        self
-    }
-
-    pub fn remove(&mut self, key: &str) -> Option<Json> {
-        self.position(key).map(|at| self.0.remove(at).1)
-    }
-
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = (Cow<'_, str>, &Json)> {
-        self.0.iter().map(|(key, value)| (key.text().unwrap_or_default(), value))
-    }
-
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = (Cow<'_, str>, &mut Json)> {
-        self.0.iter_mut().map(|(key, value)| (key.text().unwrap_or_default(), value))
-    }
-
-    /// Keys and values as they are spelled.
-    pub fn spelled(&self) -> &[(Json, Json)] {
-        &self.0
-    }
-
-    pub fn size(&self) -> usize {
-        self.0.iter().map(|(key, value)| key.size() + value.size() + 2).sum()
-    }
-
-    pub fn to_json(&self) -> Json {
-        let mut text = String::with_capacity(self.size() + 2);
-        text.push('{');
-        for (at, (key, value)) in self.0.iter().enumerate() {
-            text.extend([if at == 0 { "" } else { "," }, key.as_str(), ":", value.as_str()]);
-        }
-        text.push('}');
-        Json(text.into())
-    }
-}
-
-impl From<Object> for Json {
-    fn from(object: Object) -> Self {
-        object.to_json()
-    }
-}
-
-/// An object's members while they are borrowed from the text being parsed.
-pub struct Members<'a>(Vec<(&'a RawValue, &'a RawValue)>);
-
-impl Members<'_> {
-    pub fn within(self, whole: &ByteString) -> Object {
-        let part = |raw| Json::part(whole, raw);
-        Object(self.0.into_iter().map(|(key, value)| (part(key), part(value))).collect())
-    }
-}
-
-impl<'de: 'a, 'a> Deserialize<'de> for Members<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Visitor;
-        impl<'de> de::Visitor<'de> for Visitor {
-            type Value = Members<'de>;
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str("an object")
-            }
-            fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Members)
-            }
-        }
-        deserializer.deserialize_map(Visitor)
+        Self::parse(raw).ok_or_else(|| de::Error::custom("invalid JSON"))
     }
 }

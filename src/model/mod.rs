@@ -10,10 +10,9 @@ mod policy;
 mod report;
 mod request;
 pub mod text;
-mod tokens;
 
 pub use error::{Code, Delivery, Error, Next, Result};
-pub use json::{Json, Members, Object};
+pub use json::{Json, Object, Scanner, utf8};
 pub use link::{Event, Link, Question, Running, Step};
 pub use outcome::{Block, Outcome, Ran, Saved, Structure};
 pub use policy::{Policy, Safety};

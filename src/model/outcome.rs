@@ -85,7 +85,7 @@ impl Outcome {
             return Structure::Extra;
         }
         let looks_like_json = text.len() < 64 || text.trim_start().starts_with(['{', '[']);
-        let parsed = looks_like_json.then(|| Json::parse(text).ok()).flatten();
+        let parsed = looks_like_json.then(|| Json::parse(text)).flatten();
         let is_parsed = |value: &Json| parsed.as_ref().is_some_and(|parsed| parsed.says_the_same(value));
         if is_parsed(structured) {
             return Structure::Repeated;
@@ -115,7 +115,7 @@ impl Outcome {
     pub fn data(&self) -> Json {
         self.structured().cloned().unwrap_or_else(|| {
             let text = bytestring::ByteString::from(self.text());
-            Json::parse(text.clone()).unwrap_or_else(|_| Json::of(&*text))
+            Json::parse(text.clone()).unwrap_or_else(|| Json::from(&*text))
         })
     }
 }
@@ -146,7 +146,7 @@ impl Block {
     }
 
     pub fn has_text(&self) -> bool {
-        self.1.get("text").is_some_and(|text| text.as_str().starts_with('"'))
+        self.1.get("text").is_some_and(Json::is_string)
     }
 
     pub fn text(&self) -> Option<Cow<'_, str>> {

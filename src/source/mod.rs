@@ -13,14 +13,6 @@ use crate::catalog::{Catalog, Rules, Server, Tool};
 use crate::config::{Entry, Settings};
 use crate::model::{Asker, Call, Error, Json, Link, Object, Outcome, Report, Request, Result, Status, ToolRef};
 
-/// The `_meta` keys by which one toolspan recognises another over MCP, and asks it for raw answers.
-pub mod meta {
-    pub const FINGERPRINT: &str = "toolspan/fingerprint";
-    pub const REQUEST: &str = "toolspan/request";
-    pub const OPTIONS: &str = "toolspan/options";
-    pub const ERROR: &str = "toolspan/error";
-}
-
 pub enum Source {
     Local(Local),
     Remote(Arc<Remote>),

@@ -9,7 +9,7 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use super::envelope::Frame;
+use super::Frame;
 use super::inbox::Inbox;
 use super::lines::{self, Line, LineReader, Outbox};
 use super::{Fault, Log};

@@ -5,10 +5,8 @@ use std::sync::LazyLock;
 use bytes::Bytes;
 use bytestring::ByteString;
 use regex::bytes::Regex;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 
-use crate::model::{Json, Members, Object, limits};
+use crate::model::{self, Json, Object, Scanner};
 
 #[derive(Debug)]
 pub enum Message {
@@ -25,48 +23,61 @@ pub struct Malformed {
     pub reason: &'static str,
 }
 
-#[derive(Deserialize)]
-struct Envelope<'a> {
-    #[serde(borrow)]
-    id: Option<&'a RawValue>,
-    method: Option<String>,
-    #[serde(borrow)]
-    params: Option<Members<'a>>,
-    #[serde(borrow)]
-    result: Option<Members<'a>>,
-    #[serde(borrow)]
-    error: Option<&'a RawValue>,
-}
-
 impl Message {
     /// Scans the text once, however large it is.
     pub fn parse(bytes: Bytes) -> Result<Self, Malformed> {
-        let text =
-            ByteString::try_from(bytes.clone()).map_err(|_| Malformed::within(&bytes, "it is not valid UTF-8"))?;
-        // Servers that log to stdout may leave a line unfinished in front of a message.
-        let glued = || {
-            text.find("{\"jsonrpc\"").or(text.find("{\"result\"")).filter(|at| *at > 0 && !text[..*at].contains('"'))
+        let malformed = |reason| Malformed::within(&bytes, reason);
+        let text = model::utf8(bytes.clone()).ok_or_else(|| malformed("it is not valid UTF-8"))?;
+        let Some(envelope) = Envelope::read(&text).or_else(|| Envelope::read(&after_log_text(&text)?)) else {
+            return Err(malformed(match text.trim_start().starts_with('[') {
+                true => "it is no batch of 1 to 1,024 messages within 1 MiB",
+                false => "it is not valid JSON-RPC",
+            }));
         };
-        let from = |at: usize| {
-            serde_json::from_str::<Envelope>(&text[at..]).ok().filter(|_| text[at..].trim_start().starts_with('{'))
-        };
-        let reason = if text.trim_start().starts_with('[') {
-            "it is no batch of 1 to 1,024 messages within 1 MiB"
-        } else {
-            "it is not valid JSON-RPC"
-        };
-        let envelope = from(0).or_else(|| from(glued()?)).ok_or_else(|| Malformed::within(&bytes, reason))?;
-        let id = envelope.id.map(|id| Json::part(&text, id));
-        let params = || envelope.params.map(|params| params.within(&text)).unwrap_or_default();
-        match (id, envelope.method, envelope.result, envelope.error) {
-            (Some(id), Some(method), ..) => Ok(Self::Request { id, method, params: params() }),
-            (None, Some(method), ..) => Ok(Self::Notification { method, params: params() }),
-            (Some(id), None, Some(result), _) => Ok(Self::Response { id, outcome: Ok(result.within(&text)) }),
-            (id, None, None, Some(error)) => {
-                Ok(Self::Response { id: id.unwrap_or_else(|| Json::of(&())), outcome: Err(Json::part(&text, error)) })
-            }
-            _ => Err(Malformed::within(&bytes, "it is neither a request nor a response")),
+        let params = envelope.params;
+        match (envelope.id, envelope.method, envelope.result, envelope.error) {
+            (Some(id), Some(method), ..) => Ok(Self::Request { id, method, params }),
+            (None, Some(method), ..) => Ok(Self::Notification { method, params }),
+            (Some(id), None, Some(result), _) => Ok(Self::Response { id, outcome: Ok(result) }),
+            (id, None, None, Some(error)) => Ok(Self::Response { id: id.unwrap_or(Json::NULL), outcome: Err(error) }),
+            _ => Err(malformed("it is neither a request nor a response")),
         }
+    }
+}
+
+/// Servers that log to stdout may leave a line unfinished in front of a message.
+fn after_log_text(text: &ByteString) -> Option<ByteString> {
+    let start = text.find("{\"jsonrpc\"").or_else(|| text.find("{\"result\""))?;
+    (start > 0 && !text[..start].contains('"')).then(|| text.slice_ref(&text[start..]))
+}
+
+#[derive(Default)]
+struct Envelope {
+    id: Option<Json>,
+    method: Option<String>,
+    params: Object,
+    result: Option<Object>,
+    error: Option<Json>,
+}
+
+impl Envelope {
+    fn read(text: &ByteString) -> Option<Self> {
+        let mut envelope = Self::default();
+        let read_value = |key: Json, scanner: &mut Scanner| {
+            match &*key.text()? {
+                // Some servers spell out the fields that they do not use as `null`.
+                _ if scanner.peek() == Some(b'n') => drop(scanner.value()?),
+                "id" => envelope.id = Some(scanner.value()?),
+                "method" => envelope.method = Some(scanner.value()?.text()?.into()),
+                "params" => envelope.params = scanner.object()?,
+                "result" => envelope.result = Some(scanner.object()?),
+                "error" => envelope.error = Some(scanner.value()?),
+                _ => drop(scanner.value()?),
+            }
+            Some(())
+        };
+        Scanner::all(text, |scanner| scanner.members(read_value))?;
+        Some(envelope)
     }
 }
 
@@ -84,71 +95,7 @@ impl Malformed {
         // A line of a JSON log may have an id too, and must fail no call.
         let is_rpc = ends.iter().any(|end| mentions(end, "\"jsonrpc\""));
         let id = is_rpc.then(|| ID.iter().zip(ends).find_map(|(pattern, end)| pattern.captures(end)?.get(1))).flatten();
-        let id = id.and_then(|id| Json::parse(std::str::from_utf8(id.as_bytes()).ok()?).ok());
+        let id = id.and_then(|id| Json::parse(std::str::from_utf8(id.as_bytes()).ok()?));
         Self { id, is_request: mentions(ends[0], "\"method\"") && !mentions(ends[0], "\"result\""), reason }
-    }
-}
-
-/// A message being written. Large values join it by reference.
-#[derive(Debug, Default)]
-pub struct Frame {
-    parts: Vec<Bytes>,
-    tail: Vec<u8>,
-}
-
-impl Frame {
-    pub fn request(id: &Json, method: &str, params: &Object) -> Self {
-        Self::start(id).text(r#","method":""#).text(method).text(r#"","params":"#).object(params).text("}")
-    }
-
-    pub fn notification(method: &str, params: &Object) -> Self {
-        Self::default()
-            .text(r#"{"jsonrpc":"2.0","method":""#)
-            .text(method)
-            .text(r#"","params":"#)
-            .object(params)
-            .text("}")
-    }
-
-    pub fn result(id: &Json, result: &Object) -> Self {
-        Self::start(id).text(r#","result":"#).object(result).text("}")
-    }
-
-    pub fn error(id: Option<&Json>, error: &rmcp::ErrorData) -> Self {
-        Self::start(id.unwrap_or(&Json::of(&()))).text(r#","error":"#).json(&Json::of(error)).text("}")
-    }
-
-    fn start(id: &Json) -> Self {
-        Self { parts: Vec::new(), tail: Vec::with_capacity(256) }.text(r#"{"jsonrpc":"2.0","id":"#).json(id)
-    }
-
-    pub fn text(mut self, text: &str) -> Self {
-        self.tail.extend_from_slice(text.as_bytes());
-        self
-    }
-
-    pub fn json(mut self, json: &Json) -> Self {
-        if json.size() < limits::LARGE {
-            return self.text(json.as_str());
-        }
-        self.parts.extend([std::mem::take(&mut self.tail).into(), json.bytes()]);
-        self
-    }
-
-    pub fn object(self, object: &Object) -> Self {
-        let members = object.spelled().iter().enumerate();
-        members
-            .fold(self.text("{"), |frame, (at, (key, value))| {
-                frame.text(if at == 0 { "" } else { "," }).json(key).text(":").json(value)
-            })
-            .text("}")
-    }
-
-    pub fn into_parts(self) -> impl Iterator<Item = Bytes> {
-        self.parts.into_iter().chain([self.tail.into()])
-    }
-
-    pub fn into_bytes(self) -> Bytes {
-        if self.parts.is_empty() { self.tail.into() } else { self.into_parts().collect::<Vec<_>>().concat().into() }
     }
 }

@@ -2,23 +2,20 @@
 
 use std::sync::Arc;
 
-use rmcp::model::{
-    ClientConfig, ElicitRequestParams, ElicitResult, ElicitationAction, ProtocolVersion, ServerPeerInfo,
-};
-use rmcp::service::{ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RequestContext};
-use rmcp::{ClientHandler, ErrorData, RoleClient};
+use rmcp::model::{ProtocolVersion, ServerPeerInfo};
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
+use super::carrier::Carrier;
 use super::child::Child;
 use super::inbox::Inbox;
 use super::legacy_sse::LegacySse;
+use super::lifecycle::{Client, Wire};
 use super::streamable::Streamable;
 use super::web::Endpoint;
-use super::wire::{Carrier, Wire};
 use super::{Connection, Fault, Log};
 use crate::config::{Definition, Launch, Paths, Process, Protocol, Transport};
-use crate::model::{Object, id};
+use crate::model::{Object, lock};
 
 /// One way to connect. The one that worked is remembered, so that the next start takes no detour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,40 +79,35 @@ impl<'a> Dialer<'a> {
     }
 
     async fn try_route(&self, route: Route) -> Result<Connection, Fault> {
-        let wire = self.open(route, 0).await?;
+        let wire = self.open(route).await?;
         let (carrier, inbox) = (wire.carrier.clone(), wire.inbox.clone());
         let lifecycle = match route {
             Route::Modern => ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] },
             Route::Legacy | Route::LegacySse => ClientLifecycleMode::Initialize,
         };
         match Client.serve_with_lifecycle(wire, lifecycle).await {
-            Ok(service) => {
-                service.set_response_cache_config(ClientCacheConfig::disabled()).await;
-                Ok(Connection::new(service, carrier, inbox))
-            }
+            Ok(service) => Ok(Connection::new(service, carrier, inbox)),
             Err(error) => Err(explain(error, carrier).await),
         }
     }
 
     /// Takes up a session without a handshake. If it has expired, the first request will say so.
     pub async fn resume(&self, session: Session) -> Result<Connection, Fault> {
-        // Far from the ids of the command that opened the session, and of any other that resumes it.
-        let first_id = (id::fingerprint(id::random(8)) % (1 << 30)) as i64 + (1 << 24);
-        let wire = self.open(Route::Legacy, first_id).await?;
+        let wire = self.open(Route::Legacy).await?;
         let (carrier, inbox) = (wire.carrier.clone(), wire.inbox.clone());
         if let Carrier::Streamable(http) = &carrier {
-            *crate::model::lock(&http.session) = Some(session.session_id);
-            *crate::model::lock(&http.version) = Some(session.server.protocol_version.clone());
+            *lock(&http.session) = Some(session.session_id);
+            *lock(&http.version) = Some(session.server.protocol_version.clone());
         }
         Ok(Connection::new(rmcp::service::serve_directly(Client, wire, Some(session.server)), carrier, inbox))
     }
 
-    async fn open(&self, route: Route, first_id: i64) -> Result<Wire, Fault> {
+    async fn open(&self, route: Route) -> Result<Wire, Fault> {
         let (limit, greeting) = match self {
             Self::Process { definition, .. } => (definition.message_limit, Object::default()),
             Self::Web { message_limit, greeting, .. } => (*message_limit, greeting.clone()),
         };
-        let (inbox, incoming) = Inbox::new(limit, first_id);
+        let (inbox, incoming) = Inbox::new(limit);
         let inbox = Arc::new(inbox);
         let carrier = match (self, route) {
             (Self::Process { definition, process, log }, _) => {
@@ -160,31 +152,11 @@ async fn explain(error: ClientInitializeError, carrier: Carrier) -> Fault {
         (ConnectionClosed(_) | TransportError { .. }, Carrier::Child(child)) => {
             Fault::Broken(child.ending.clone().await)
         }
-        (TransportError { error, .. }, _) => super::connection::fault_in(error),
+        (TransportError { error, .. }, _) => {
+            error.error.downcast().map_or_else(|other| Fault::Broken(other.to_string()), |fault| *fault)
+        }
         (JsonRpcError(error), _) => Fault::Rpc { code: error.code.0.into(), message: error.message.into() },
         (error @ (ConnectionClosed(_) | NoCompatibleProtocolVersion { .. }), _) => Fault::Broken(error.to_string()),
         _ => Fault::Unreadable("it is no MCP handshake"),
-    }
-}
-
-/// What we are to a server. Questions that reach this have no one caller to be put to.
-pub struct Client;
-
-impl ClientHandler for Client {
-    fn get_info(&self) -> ClientConfig {
-        let info = json!({
-            "protocolVersion": ProtocolVersion::LATEST_WITH_INITIALIZE,
-            "capabilities": { "elicitation": { "form": {}, "url": {} } },
-            "clientInfo": { "name": "toolspan", "version": crate::VERSION },
-        });
-        serde_json::from_value(info).expect("the description is valid")
-    }
-
-    async fn create_elicitation(
-        &self,
-        _: ElicitRequestParams,
-        _: RequestContext<RoleClient>,
-    ) -> Result<ElicitResult, ErrorData> {
-        Ok(ElicitResult::new(ElicitationAction::Decline))
     }
 }

@@ -1,96 +1,114 @@
 //! Routes what a server sends: to the request that it belongs to, or else to rmcp.
 
-use std::collections::HashMap;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
-use rmcp::model::{ErrorData, NumberOrString, ServerJsonRpcMessage, ServerResult};
+use rmcp::model::{ErrorData, ServerJsonRpcMessage};
+use rustc_hash::FxHashMap;
 use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
 
-use super::envelope::{Frame, Malformed, Message};
-use super::{Fault, lines};
-use crate::model::{Json, Object, lock};
+use super::{Fault, Frame, Malformed, Message, lines};
+use crate::model::{Json, Object, id, lock};
 
 /// For this long, a question may still belong to a cancelled call.
 const DOUBT: Duration = Duration::from_secs(30);
+/// The ids below this are rmcp's, which counts from zero.
+const OWN_IDS: i64 = 1 << 24;
 
-/// What reaches a raw request while it waits.
+/// What reaches a request while it waits.
 pub enum Arrival {
     Done(Result<Object, Fault>),
     Progress(Object),
     Question { id: Json, params: Object },
 }
 
-#[derive(Clone)]
-pub struct Waiter {
-    pub arrivals: mpsc::UnboundedSender<Arrival>,
-    /// A listing is never the reason for a question.
-    pub can_be_asked: bool,
-    pub has_been_asked: bool,
+/// Whether a request can be the reason for a server's question.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Questions {
+    Impossible,
+    Possible,
+    Asked,
+}
+
+struct Waiter {
+    arrivals: mpsc::UnboundedSender<Arrival>,
+    questions: Questions,
 }
 
 pub struct Inbox {
-    waiters: Mutex<HashMap<i64, Waiter>>,
+    waiters: Mutex<FxHashMap<i64, Waiter>>,
+    next_id: AtomicI64,
     /// When a call was last given up while the server might yet ask something for it.
     abandoned_at: Mutex<Option<Instant>>,
     to_rmcp: mpsc::UnboundedSender<ServerJsonRpcMessage>,
     pub message_limit: usize,
-    /// Added to rmcp's ids on the wire. Commands that share a cached session must not share ids.
-    pub first_id: i64,
     pub tools_changed: Notify,
     /// Cancelled when the connection ends, from either side.
     pub closed: CancellationToken,
 }
 
 impl Inbox {
-    pub fn new(message_limit: usize, first_id: i64) -> (Self, mpsc::UnboundedReceiver<ServerJsonRpcMessage>) {
+    pub fn new(message_limit: usize) -> (Self, mpsc::UnboundedReceiver<ServerJsonRpcMessage>) {
         let (to_rmcp, for_rmcp) = mpsc::unbounded_channel();
-        (
-            Self {
-                waiters: Mutex::default(),
-                abandoned_at: Mutex::default(),
-                first_id,
-                to_rmcp,
-                message_limit,
-                tools_changed: Notify::new(),
-                closed: CancellationToken::new(),
-            },
-            for_rmcp,
-        )
+        // Commands that share a cached session must not share ids. These also fit a server's 32-bit integers.
+        let first_id = OWN_IDS + (id::fingerprint(id::random(8)) % (1 << 30)) as i64;
+        let inbox = Self {
+            waiters: Mutex::default(),
+            next_id: first_id.into(),
+            abandoned_at: Mutex::default(),
+            to_rmcp,
+            message_limit,
+            tools_changed: Notify::new(),
+            closed: CancellationToken::new(),
+        };
+        (inbox, for_rmcp)
     }
 
-    pub fn expect(&self, id: i64, waiter: Waiter) {
-        lock(&self.waiters).insert(id, waiter);
+    /// The id for a new request, and what will arrive for it.
+    pub fn expect(&self, questions: Questions) -> (i64, mpsc::UnboundedReceiver<Arrival>) {
+        let (id, (arrivals, receiver)) = (self.next_id.fetch_add(1, Ordering::Relaxed), mpsc::unbounded_channel());
+        lock(&self.waiters).insert(id, Waiter { arrivals, questions });
+        (id, receiver)
     }
 
-    pub fn forget(&self, id: i64) -> Option<Waiter> {
-        lock(&self.waiters).remove(&id)
+    pub fn forget(&self, id: i64) {
+        lock(&self.waiters).remove(&id);
     }
 
-    pub fn abandon(&self, id: i64) {
-        if self.forget(id).is_some_and(|waiter| waiter.can_be_asked && !waiter.has_been_asked) {
+    /// Gives a request up. Returns whether it was still waiting.
+    pub fn abandon(&self, id: i64) -> bool {
+        let Some(waiter) = lock(&self.waiters).remove(&id) else { return false };
+        if waiter.questions == Questions::Possible {
             *lock(&self.abandoned_at) = Some(Instant::now());
         }
+        true
     }
 
     /// `stream` is the request on whose HTTP response the message came. Returns the id that it answers.
     pub fn deliver(&self, message: Result<Message, Malformed>, stream: Option<i64>) -> Option<i64> {
         match message {
             Ok(Message::Response { id, outcome }) => {
-                let id = self.number(&id).or(stream)?;
-                self.finish(id, outcome);
+                let id = number(&id).or(stream)?;
+                match outcome {
+                    // rmcp knows the errors of a handshake by their codes.
+                    Err(error)
+                        if id < OWN_IDS
+                            && let Some(error) = error.decode() =>
+                    {
+                        self.pass_on(Frame::error(Some(&Json::of(&id)), &error));
+                    }
+                    outcome => self.finish(id, outcome.map_err(|error| Fault::of_rpc_error(&error))),
+                }
                 return Some(id);
             }
             Err(Malformed { id: Some(id), is_request: false, reason }) => {
-                let id = self.number(&id)?;
-                self.fail(
+                let id = number(&id)?;
+                let is_too_long = reason == lines::TOO_LONG;
+                self.finish(
                     id,
-                    if reason == lines::TOO_LONG {
-                        Fault::TooLarge(self.message_limit)
-                    } else {
-                        Fault::Unreadable(reason)
-                    },
+                    Err(if is_too_long { Fault::TooLarge(self.message_limit) } else { Fault::Unreadable(reason) }),
                 );
                 return Some(id);
             }
@@ -101,38 +119,25 @@ impl Inbox {
         None
     }
 
-    fn finish(&self, id: i64, outcome: Result<Object, Json>) {
-        match (self.forget(id), outcome) {
-            (Some(waiter), outcome) => self.release(id, &waiter, outcome.map_err(|error| Fault::of_rpc_error(&error))),
-            (None, Ok(result)) => self.pass_on(Frame::result(&Json::of(&id), &result)),
-            (None, Err(error)) => self.pass_on(Frame::error(
-                Some(&Json::of(&id)),
-                &error.decode().unwrap_or_else(|| ErrorData::internal_error(error.to_string(), None)),
-            )),
+    /// A late answer to a request that was given up goes nowhere.
+    fn finish(&self, id: i64, outcome: Result<Object, Fault>) {
+        if id < OWN_IDS {
+            self.pass_on(match outcome {
+                Ok(result) => Frame::result(&Json::of(&id), &result),
+                Err(fault) => Frame::error(Some(&Json::of(&id)), &ErrorData::parse_error(fault.to_string(), None)),
+            });
+        } else if let Some(waiter) = lock(&self.waiters).remove(&id) {
+            let _ = waiter.arrivals.send(Arrival::Done(outcome));
         }
-    }
-
-    fn fail(&self, id: i64, fault: Fault) {
-        match self.forget(id) {
-            Some(waiter) => self.release(id, &waiter, Err(fault)),
-            None => self.pass_on(Frame::error(Some(&Json::of(&id)), &ErrorData::parse_error(fault.to_string(), None))),
-        }
-    }
-
-    /// The waiter gets the answer, and rmcp an empty one that closes its books.
-    fn release(&self, id: i64, waiter: &Waiter, outcome: Result<Object, Fault>) {
-        let _ = waiter.arrivals.send(Arrival::Done(outcome));
-        let _ = self.to_rmcp.send(ServerJsonRpcMessage::response(ServerResult::empty(()), NumberOrString::Number(id)));
     }
 
     fn notify(&self, method: &str, params: Object) {
         match method {
             "notifications/progress" => {
-                let waiter = params
-                    .get("progressToken")
-                    .and_then(|token| self.number(token))
-                    .and_then(|id| lock(&self.waiters).get(&id).cloned());
-                let _ = waiter.map(|waiter| waiter.arrivals.send(Arrival::Progress(params)));
+                let waiters = lock(&self.waiters);
+                if let Some(waiter) = params.get("progressToken").and_then(number).and_then(|id| waiters.get(&id)) {
+                    let _ = waiter.arrivals.send(Arrival::Progress(params));
+                }
             }
             "notifications/tools/list_changed" => self.tools_changed.notify_one(),
             "notifications/subscriptions/acknowledged" | "notifications/cancelled" => {
@@ -147,11 +152,12 @@ impl Inbox {
     fn ask(&self, id: Json, method: &str, params: Object, stream: Option<i64>) {
         let is_in_doubt = stream.is_none() && lock(&self.abandoned_at).is_some_and(|at| at.elapsed() < DOUBT);
         let mut waiters = lock(&self.waiters);
-        let mut askable =
-            waiters.iter_mut().filter(|(id, waiter)| waiter.can_be_asked && stream.is_none_or(|stream| stream == **id));
+        let mut askable = waiters.iter_mut().filter(|(id, waiter)| {
+            waiter.questions != Questions::Impossible && stream.is_none_or(|stream| stream == **id)
+        });
         match (method, askable.next(), askable.next()) {
             ("elicitation/create", Some((_, waiter)), None) if !is_in_doubt => {
-                waiter.has_been_asked = true;
+                waiter.questions = Questions::Asked;
                 let _ = waiter.arrivals.send(Arrival::Question { id, params });
             }
             _ => self.pass_on(Frame::request(&id, method, &params)),
@@ -163,9 +169,9 @@ impl Inbox {
             let _ = self.to_rmcp.send(message);
         }
     }
+}
 
-    /// Our ids are numbers, which some servers send back as strings.
-    fn number(&self, id: &Json) -> Option<i64> {
-        id.as_str().trim_matches('"').parse::<i64>().ok()?.checked_sub(self.first_id)
-    }
+/// Our ids are numbers, which some servers send back as strings.
+fn number(id: &Json) -> Option<i64> {
+    id.as_str().trim_matches('"').parse().ok()
 }

@@ -7,7 +7,7 @@ use reqwest::StatusCode;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 
 use super::Fault;
-use super::envelope::Frame;
+use super::Frame;
 use super::inbox::Inbox;
 use super::lines::Line;
 use super::web::{self, Endpoint};

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 
-use super::envelope::{Frame, Malformed, Message};
+use super::{Frame, Malformed, Message};
 use crate::model::{self, limits};
 
 const READ_SIZE: usize = 32 << 10;

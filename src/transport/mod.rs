@@ -1,21 +1,29 @@
-//! Connections to MCP servers. rmcp runs the lifecycle and the bookkeeping, over transports of our
-//! own that keep tool lists and results as raw text and know whether a failed request was sent.
+//! Connections to MCP servers. rmcp runs the lifecycle. Requests go beside it on the same carrier,
+//! which keeps tool lists and results as raw text and knows whether a failed request was sent.
 
+mod carrier;
 mod child;
 mod connection;
-pub mod envelope;
+mod envelope;
 mod fault;
+mod frame;
 mod handshake;
 pub mod headers;
 mod inbox;
 mod legacy_sse;
+mod lifecycle;
 pub mod lines;
+mod listing;
 mod log;
+pub mod meta;
+mod request;
 mod streamable;
 pub mod web;
-mod wire;
 
-pub use connection::{Connection, Outgoing};
+pub use connection::Connection;
+pub use envelope::{Malformed, Message};
 pub use fault::Fault;
+pub use frame::Frame;
 pub use handshake::{Dialer, Route, Session};
 pub use log::Log;
+pub use request::Outgoing;

@@ -10,11 +10,11 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Method, Response, StatusCode};
 use rmcp::model::ProtocolVersion;
 
-use super::envelope::{Frame, Message};
+use super::carrier::Post;
 use super::inbox::Inbox;
 use super::lines::Line;
 use super::web::{self, Endpoint};
-use super::{Fault, headers};
+use super::{Fault, Frame, Malformed, Message, headers};
 use crate::model::lock;
 
 pub struct Streamable {
@@ -24,14 +24,6 @@ pub struct Streamable {
     /// Unknown until an `initialize` is answered.
     pub version: Mutex<Option<ProtocolVersion>>,
     calls_sent: AtomicUsize,
-}
-
-/// What HTTP must know about a message.
-#[derive(Default)]
-pub struct Post {
-    pub id: Option<i64>,
-    pub method: Option<String>,
-    pub headers: Vec<(String, String)>,
 }
 
 /// Where a stream that ends early can be taken up again.
@@ -61,19 +53,19 @@ impl Streamable {
     }
 
     /// For a request, returns once its answer is in the inbox.
-    pub async fn send(&self, frame: Frame, mut post: Post) -> Result<(), Fault> {
-        match post.method.as_deref().filter(|_| self.is_modern()) {
+    pub async fn send(&self, frame: Frame, mut post: Post<'_>) -> Result<(), Fault> {
+        match post.method.filter(|_| self.is_modern()) {
             // Closing the request's stream has said so already.
             Some("notifications/cancelled") => return Ok(()),
             Some(method) => post.headers.push((headers::METHOD.into(), method.into())),
             None => {}
         }
-        let is_call = post.method.as_deref() == Some("tools/call");
+        let is_call = post.method == Some("tools/call");
         if is_call && self.calls_sent.fetch_add(1, Ordering::Relaxed) == 0 && self.is_session_gone().await {
             return Err(Fault::SessionExpired);
         }
         let response = self.request(Method::POST, frame.into_bytes(), &post.headers).await?;
-        if post.method.as_deref() == Some("initialize") {
+        if post.method == Some("initialize") {
             *lock(&self.session) = web::header(&response, headers::SESSION).map(Into::into);
         } else if may_mean_expiry(response.status()) {
             // A session that was alive just before its only call may have ended because of that call.
@@ -158,7 +150,7 @@ impl Streamable {
     }
 
     /// Returns whether the message answers `id`.
-    fn deliver(&self, message: Result<Message, super::envelope::Malformed>, id: Option<i64>) -> bool {
+    fn deliver(&self, message: Result<Message, Malformed>, id: Option<i64>) -> bool {
         if let Ok(Message::Response { outcome: Ok(result), .. }) = &message {
             let mut version = lock(&self.version);
             *version = version.take().or_else(|| result.get("protocolVersion")?.decode());

@@ -8,9 +8,9 @@ use toolspan::catalog::matching::Pattern;
 use toolspan::catalog::signature;
 use toolspan::config::TagFilter;
 use toolspan::config::variables::{self, Syntax};
-use toolspan::model::{Json, Policy};
-use toolspan::transport::envelope::{Frame, Message};
+use toolspan::model::{Json, Object, Policy};
 use toolspan::transport::lines::{Line, LineReader};
+use toolspan::transport::{Frame, Message};
 
 fn any_json() -> impl Strategy<Value = Value> {
     let key = prop_oneof!["\\PC{0,4}", "type|properties|required|items|anyOf|allOf|enum|default|\\$ref"];
@@ -48,6 +48,17 @@ proptest! {
         prop_assert_eq!(json.as_str(), value.to_string());
         prop_assert_eq!(json.pretty(), format!("{value:#}"));
         prop_assert_eq!(json.to_value(), value);
+    }
+
+    #[test]
+    fn damaged_json_is_refused_where_serde_refuses_it(value in any_json(), at in any::<prop::sample::Index>(), lost in 0..2usize, put in "[]\\[{},:\"\\\\ \t\x0c0eu.-]{0,2}") {
+        let mut characters: Vec<_> = json!({ "key": [value] }).to_string().chars().collect();
+        let at = at.index(characters.len());
+        characters.splice(at..at + lost, put.chars());
+        let text = String::from_iter(characters);
+        let is_valid = serde_json::from_str::<&serde_json::value::RawValue>(&text).is_ok();
+        prop_assert_eq!(Json::parse(&*text).is_some(), is_valid, "{}", text);
+        prop_assert_eq!(Object::parse(text.clone().into()).is_some(), is_valid && text.trim().starts_with('{'), "{}", text);
     }
 
     #[test]

@@ -9,7 +9,7 @@ use crate::mcp;
 use crate::model::{self, Code, Json, Reply, Running, Step};
 use crate::platform::{self, Socket};
 use crate::runtime::protocol::{Build, Command, Note};
-use crate::transport::envelope::Frame;
+use crate::transport::Frame;
 use crate::transport::lines::{Line, LineReader};
 
 /// Arguments at their limit, with every byte escaped.

@@ -16,7 +16,7 @@ use crate::model::{
     self, Code, Delivery, Error, Event, Link, Object, Outcome, Result, ServerType, State, Status, limits, lock,
 };
 use crate::source::{Answer, Cleared, Need};
-use crate::transport::{Fault, Outgoing};
+use crate::transport::{Fault, Outgoing, meta};
 
 /// A request about all servers retries a failed one, or checks a remote one's tools, this rarely.
 const RECHECK: Duration = Duration::from_secs(60);
@@ -230,9 +230,10 @@ impl View {
         let Cleared { call, tool, arguments } = cleared;
         let server = &call.tool.server;
         let patience = call.options.timeout.map_or_else(|| self.request_timeout(server), Duration::from_millis);
-        let request = Outgoing { tool: Some(tool), ..Outgoing::call(&tool.name, arguments.clone(), patience) };
-        let request =
-            call.trace.iter().fold(request, |request, trace| request.with_meta("traceparent", trace.as_str()));
+        let mut request = Outgoing::call(&tool.name, arguments.clone(), patience).of_tool(tool);
+        if let Some(trace) = &call.trace {
+            request = request.with_meta(meta::TRACE, trace.as_str());
+        }
         let (result, in_flight) = self.send(server, request, link).await?;
         let instance = in_flight.0;
         let notice = instance.answered().then(|| {
@@ -269,7 +270,7 @@ impl View {
                 Phase::Idle if reconnections.next().is_some() => continue,
                 _ => return Err(self.refusal(&self.snapshot(member))),
             };
-            match connection.request(request.clone(), link).await {
+            match connection.request(&request, link).await {
                 Ok(result) => return Ok((result, in_flight)),
                 Err(Fault::SessionExpired | Fault::Unreachable(_)) if reconnections.next().is_some() => {
                     instance.abandon(&connection)

@@ -15,8 +15,8 @@ use crate::model::{
     CallOptions, Code, Delivery, Error, Json, Link, Next, Object, Outcome, Report, Request, Result, ToolRef, limits,
     lock,
 };
-use crate::source::{Cleared, Need, meta};
-use crate::transport::{Connection, Dialer, Fault, Outgoing, Route};
+use crate::source::{Cleared, Need};
+use crate::transport::{Connection, Dialer, Fault, Outgoing, Route, meta};
 
 const QUERY_TIME: Duration = Duration::from_secs(30);
 
@@ -94,8 +94,8 @@ impl Gateway {
 
     /// A stale session turns a request away unread, so that request alone is sent again.
     async fn request(&self, rest: &Rest, request: Outgoing<'_>, link: &Link) -> Result<Object> {
-        match self.connection(rest, Freshness::Any).await?.request(request.clone(), link).await {
-            Err(Fault::SessionExpired) => self.connection(rest, Freshness::New).await?.request(request, link).await,
+        match self.connection(rest, Freshness::Any).await?.request(&request, link).await {
+            Err(Fault::SessionExpired) => self.connection(rest, Freshness::New).await?.request(&request, link).await,
             outcome => outcome,
         }
         .map_err(|fault| rest.explain(fault))
@@ -291,12 +291,7 @@ impl Gateway {
                 .next(Next::ListServers)
         })? {
             Address::Named(name) => {
-                self.request(
-                    rest,
-                    Outgoing { tool: Some(cleared.tool), ..Outgoing::call(&name, arguments, patience) },
-                    link,
-                )
-                .await
+                self.request(rest, Outgoing::call(&name, arguments, patience).of_tool(cleared.tool), link).await
             }
             Address::Lazy => {
                 let arguments = Object::default()

@@ -37,7 +37,7 @@ impl SessionCache {
     /// A file that is old, unreadable or open to others counts as absent.
     pub fn load(&self) -> Option<Session> {
         let age = std::fs::metadata(&self.path).ok()?.modified().ok()?.elapsed().ok()?;
-        let cached = Json::parse(std::fs::read_to_string(&self.path).ok()?).ok()?;
+        let cached = Json::parse(std::fs::read_to_string(&self.path).ok()?)?;
         let is_valid =
             age < VALIDITY && !platform::is_open_to_others(&self.path) && cached.object()?.text("scope")? == self.scope;
         cached.decode().filter(|_| is_valid)

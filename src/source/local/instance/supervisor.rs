@@ -11,7 +11,7 @@ use crate::config::{Definition, Launch};
 use crate::model::{self, Code, Error, Result, lock};
 use crate::source::local::cache;
 use crate::source::local::pool::Pool;
-use crate::source::meta;
+use crate::transport::meta;
 use crate::transport::{Connection, Dialer, Fault, Route};
 
 /// Crashes in a row, with no answered call between them, before restarts are delayed.

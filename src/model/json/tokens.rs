@@ -48,7 +48,7 @@ pub fn pretty(json: &str) -> String {
         level = level + usize::from(opened) - usize::from(closes);
         if opened != closes || previous == "," {
             out.push('\n');
-            out.extend(std::iter::repeat_n("  ", level.min(super::limits::JSON_DEPTH)));
+            out.extend(std::iter::repeat_n("  ", level.min(crate::model::limits::JSON_DEPTH)));
         } else if previous == ":" {
             out.push(' ');
         }

@@ -1,0 +1,14 @@
+//! The keys of `_meta` that toolspan reads or writes.
+
+pub const TRACE: &str = "traceparent";
+
+// From revision 2026-07-28 on, each request says what `initialize` used to.
+pub const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+pub const CLIENT: &str = "io.modelcontextprotocol/clientInfo";
+pub const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+
+// By these, one toolspan recognises another and asks it for raw answers.
+pub const FINGERPRINT: &str = "toolspan/fingerprint";
+pub const REQUEST: &str = "toolspan/request";
+pub const OPTIONS: &str = "toolspan/options";
+pub const ERROR: &str = "toolspan/error";
