@@ -1,4 +1,4 @@
-//! A temporary home with a config, and the measuring tools.
+//! A temporary home with a config, and commands that run in it.
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::client::Client;
+
+pub const TOOLSPAN: &str = env!("CARGO_BIN_EXE_toolspan");
 
 pub struct Bench {
     home: tempfile::TempDir,
@@ -49,7 +51,7 @@ impl Bench {
         self.home.path().join(name)
     }
 
-    fn write(&self, name: &str, value: &Value) -> PathBuf {
+    pub fn write(&self, name: &str, value: &Value) -> PathBuf {
         let path = self.path(name);
         std::fs::create_dir_all(path.parent().unwrap())
             .and_then(|()| std::fs::write(&path, value.to_string()))
@@ -74,7 +76,7 @@ impl Bench {
     }
 
     pub fn toolspan(&self, arguments: &[&str]) -> Command {
-        self.command(env!("CARGO_BIN_EXE_toolspan"), arguments)
+        self.command(TOOLSPAN, arguments)
     }
 
     pub fn run(&self, arguments: &[&str]) -> String {
@@ -111,62 +113,4 @@ impl Drop for Bench {
     fn drop(&mut self) {
         self.run(&["serve", "--stop"]);
     }
-}
-
-/// Times in milliseconds, sorted.
-pub struct Times(Vec<f64>);
-
-impl Times {
-    pub fn new(mut times: Vec<f64>) -> Self {
-        times.sort_by(f64::total_cmp);
-        Self(times)
-    }
-
-    /// Up to `most` rounds, or fewer once three seconds have passed.
-    pub fn of(most: usize, mut round: impl FnMut()) -> Self {
-        (0..2).for_each(|_| round());
-        let start = Instant::now();
-        Self::new(
-            (0..most)
-                .take_while(|done| *done < 5 || start.elapsed().as_secs() < 3)
-                .map(|_| milliseconds(&mut round))
-                .collect(),
-        )
-    }
-
-    pub fn percentile(&self, percent: usize) -> f64 {
-        self.0[self.0.len() * percent / 100]
-    }
-
-    pub fn median(&self) -> f64 {
-        self.percentile(50)
-    }
-}
-
-pub fn milliseconds(work: impl FnOnce()) -> f64 {
-    let start = Instant::now();
-    work();
-    start.elapsed().as_secs_f64() * 1e3
-}
-
-/// Resident memory, and the part of it that is not mapped from files. It needs Linux.
-pub fn memory(pid: u32) -> String {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    let megabytes = |key: &str| {
-        status
-            .lines()
-            .find_map(|line| line.strip_prefix(key)?.trim().strip_suffix(" kB")?.parse::<f64>().ok())
-            .unwrap_or(f64::NAN)
-            / 1024.0
-    };
-    format!("{:.1} MB ({:.1} private, peak {:.1})", megabytes("VmRSS:"), megabytes("RssAnon:"), megabytes("VmHWM:"))
-}
-
-/// Long enough for a runtime to hand back what it has freed.
-pub fn rest() {
-    std::thread::sleep(Duration::from_millis(2500));
-}
-
-pub fn heading(title: &str, columns: &[&str]) {
-    println!("\n## {title}\n\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
 }

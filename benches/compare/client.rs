@@ -32,7 +32,7 @@ impl Client {
 
     pub fn request(&mut self, method: &str, params: &str) -> &[u8] {
         self.id += 1;
-        self.send(&format!("{{\"jsonrpc\":\"2.0\",\"id\":{},\"method\":\"{method}\",\"params\":{params}}}\n", self.id));
+        self.send(&message(self.id, method, params));
         loop {
             self.line.clear();
             assert!(self.output.read_until(b'\n', &mut self.line).unwrap() > 0, "the server ended");
@@ -47,6 +47,10 @@ impl Client {
         let response: Value = serde_json::from_slice(self.request("tools/call", &call(name, arguments))).unwrap();
         response["result"]["content"][0]["text"].as_str().unwrap().into()
     }
+}
+
+pub fn message(id: u64, method: &str, params: &str) -> String {
+    format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"method\":\"{method}\",\"params\":{params}}}\n")
 }
 
 pub fn call(name: &str, arguments: &Value) -> String {

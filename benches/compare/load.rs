@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
-use crate::bench::{self, Bench, Times};
+use crate::bench::Bench;
+use crate::memory;
 use crate::peers::{Daemon, Peers};
+use crate::times::{self, Times};
 
 const CONNECTIONS: usize = 16;
 const CALLS: usize = 100_000;
@@ -16,9 +18,9 @@ pub fn measure(peers: &Peers) {
     let bench = Bench::with_demo(&[]);
     let token = bench.run(&["token", "create", "bench"]);
     let call = json!({ "tool": "demo/echo", "args": { "text": "ping" } });
-    bench::heading(
+    times::heading(
         "HTTP, 16 connections",
-        &["Route", "Calls a second", "p99", "Calls", "Memory before", "Memory afterwards"],
+        &["Route", "Calls a second", "p99", "Resident before", "Resident afterwards"],
     );
     let row = |name: &str, daemon: &Daemon, path: &str, body: &Value| {
         let body = body.to_string();
@@ -29,14 +31,14 @@ pub fn measure(peers: &Peers) {
             body.len()
         );
         load(daemon.1, &request, CALLS / 20);
-        let (before, start) = (bench::memory(daemon.0.id()), Instant::now());
+        let (before, start) = (memory::resident(daemon.0.id()), Instant::now());
         let times = load(daemon.1, &request, CALLS);
         let (calls, seconds) = (times.len(), start.elapsed().as_secs_f64());
         println!(
-            "| {name} | {:.0} | {:.2} ms | {calls} | {before} | {} |",
+            "| {name} | {:.0} | {:.2} ms | {before} | {} |",
             calls as f64 / seconds,
             Times::new(times).percentile(99),
-            bench::memory(daemon.0.id())
+            memory::resident(daemon.0.id())
         );
     };
     let ours = Daemon::start(|port| {

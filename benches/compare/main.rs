@@ -7,12 +7,16 @@ mod server;
 mod bench;
 mod catalogs;
 mod client;
+mod faces;
 mod load;
+mod memory;
+mod payloads;
 mod peers;
 mod relevance;
 mod scale;
 mod shell;
 mod stdio;
+mod times;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::PathBuf;
@@ -42,6 +46,7 @@ pub struct Options {
 enum Part {
     Shell,
     Stdio,
+    Faces,
     Http,
     Scale,
     Relevance,
@@ -56,7 +61,7 @@ fn main() {
     }
     let options = Options::parse();
     let wants = |part| options.parts.is_empty() || options.parts.contains(&part);
-    let peers = if options.alone || ![Part::Shell, Part::Stdio, Part::Http].into_iter().any(wants) {
+    let peers = if options.alone || ![Part::Shell, Part::Stdio, Part::Faces, Part::Http].into_iter().any(wants) {
         peers::Peers::default()
     } else {
         peers::Peers::install()
@@ -65,6 +70,7 @@ fn main() {
         match part {
             Part::Shell => shell::measure(&options, &peers),
             Part::Stdio => stdio::measure(&peers),
+            Part::Faces => faces::measure(&options, &peers),
             Part::Http => load::measure(&peers),
             Part::Scale => scale::measure(&options),
             Part::Relevance => relevance::measure(&options),

@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use crate::bench::Bench;
+
 #[derive(Default)]
 pub struct Peers {
-    pub mcporter: Option<PathBuf>,
+    mcporter: Option<PathBuf>,
     pub compressor: Option<PathBuf>,
     pub fastmcp: Option<PathBuf>,
     pub one_mcp: Option<PathBuf>,
@@ -33,6 +35,28 @@ impl Peers {
             one_mcp: which::which("1mcp").ok(),
         }
     }
+
+    pub fn mcporter<'a>(&'a self, bench: &'a Bench) -> Option<Mcporter<'a>> {
+        self.mcporter.as_deref().map(|program| Mcporter { program, bench })
+    }
+}
+
+/// The daemon that its first command starts is stopped when this is dropped.
+pub struct Mcporter<'a> {
+    program: &'a Path,
+    bench: &'a Bench,
+}
+
+impl Mcporter<'_> {
+    pub fn command(&self, words: &[&str]) -> Command {
+        self.bench.command(self.program, &[&["--config", "mcporter.json"], words].concat())
+    }
+}
+
+impl Drop for Mcporter<'_> {
+    fn drop(&mut self) {
+        let _ = self.command(&["daemon", "stop"]).output();
+    }
 }
 
 /// A server that is ended when this is dropped.
@@ -52,7 +76,11 @@ impl Daemon {
         daemon
     }
 
-    pub fn one_mcp(bench: &crate::bench::Bench, program: &Path) -> Self {
+    pub fn url(&self, path: &str) -> String {
+        format!("http://127.0.0.1:{}{path}", self.1)
+    }
+
+    pub fn one_mcp(bench: &Bench, program: &Path) -> Self {
         Self::start(|port| {
             bench.command(program, &["serve", "--host", "127.0.0.1", "--port", port, "--log-level", "error"])
         })

@@ -5,7 +5,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 use toolspan::model::text::is_near_miss_or_padded;
 
-use crate::bench::{self, Bench};
+use crate::bench::Bench;
+use crate::times;
 use crate::{Options, catalogs};
 
 pub fn measure(options: &Options) {
@@ -17,7 +18,7 @@ pub fn measure(options: &Options) {
         .filter(|set| set.join("queries.jsonl").exists())
         .collect();
     sets.sort();
-    bench::heading("Relevance", &["Set", "Ranking", "Queries", "hit@1", "hit@5", "MRR@10"]);
+    times::heading("Relevance", &["Set", "Ranking", "Queries", "hit@1", "hit@5", "MRR@10"]);
     sets.iter().for_each(|set| evaluate(set, json!({}), "lexical"));
     if let Some(model) = &options.model {
         sets.iter().for_each(|set| evaluate(set, json!({ "embeddingModel": model }), "semantic"));
@@ -73,7 +74,7 @@ fn tokens(catalog: &[Value]) {
     let (bench, tokenizer) = (Bench::new(catalog, json!({})), tiktoken_rs::o200k_base().unwrap());
     bench.settle("lexical");
     let cost: Value = serde_json::from_str(&bench.run(&["mcp", "tokens", "--format", "json"])).unwrap();
-    bench::heading("Tokens (o200k)", &["What", "Tokens"]);
+    times::heading("Tokens (o200k)", &["What", "Tokens"]);
     println!(
         "| Definitions and instructions, attached directly | {} |\n| The same through toolspan | {} |",
         cost["direct"], cost["toolspan"]

@@ -4,9 +4,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde_json::{Value, json};
 
-use crate::bench::{self, Bench, Times};
+use crate::bench::Bench;
 use crate::client::{Client, call};
-use crate::{Options, catalogs};
+use crate::payloads::run;
+use crate::times::{self, Times};
+use crate::{Options, catalogs, memory};
 
 const QUERIES: [&str; 8] = [
     "list the files in a folder",
@@ -21,21 +23,21 @@ const QUERIES: [&str; 8] = [
 
 fn searches(client: &mut Client) -> Times {
     let mut queries = QUERIES.iter().map(|query| call("search", &json!({ "query": query }))).cycle();
-    Times::of(2000, || assert!(client.request("tools/call", &queries.next().unwrap()).len() > 80))
+    Times::of(2000, || client.request("tools/call", &queries.next().unwrap()).len() > 80)
 }
 
 pub fn measure(options: &Options) {
     let large = catalogs::large(options);
-    bench::heading(
+    times::heading(
         "Search",
-        &["Tools", "First search, runtime not running", "Backends started", "Warm median", "Warm p95", "Memory"],
+        &["Tools", "First search, runtime not running", "Backends started", "Warm median", "Warm p95", "Resident"],
     );
     for catalog in [catalogs::everyday(options), large.clone(), catalogs::tenfold(&large)] {
         let bench = Bench::new(&catalog, json!({}));
         bench.settle("lexical");
         let cold = |_| {
             bench.run(&["serve", "--stop"]);
-            bench::milliseconds(|| assert!(bench.run(&["search", QUERIES[0]]).contains('/')))
+            times::milliseconds(|| assert!(bench.run(&["search", QUERIES[0]]).contains('/')))
         };
         row(&bench, &catalogs::tool_count(&catalog).to_string(), Times::new((0..5).map(cold).collect()).median());
     }
@@ -43,7 +45,7 @@ pub fn measure(options: &Options) {
         let bench = Bench::new(&large, json!({ "embeddingModel": model }));
         bench.settle("semantic");
         bench.run(&["serve", "--stop"]);
-        let cold = bench::milliseconds(|| bench.settle("semantic"));
+        let cold = times::milliseconds(|| bench.settle("semantic"));
         row(&bench, &format!("{}, with the model", catalogs::tool_count(&large)), cold);
     }
     neighbours(&large);
@@ -56,12 +58,12 @@ fn row(bench: &Bench, name: &str, cold: f64) {
         .lines()
         .find_map(|line| line.strip_prefix("backends: ").map(String::from))
         .unwrap();
-    bench::rest();
+    memory::rest();
     println!(
         "| {name} | {cold:.0} ms | {started} | {:.3} ms | {:.3} ms | {} |",
         warm.median(),
         warm.percentile(95),
-        bench::memory(bench.runtime_pid())
+        memory::resident(bench.runtime_pid())
     );
 }
 
@@ -69,8 +71,7 @@ fn neighbours(catalog: &[Value]) {
     // The small calls go to a backend of their own, so that only toolspan can hold them up.
     let bench = Bench::with_demo(&[catalog, &[json!({ "name": "neighbour" })]].concat());
     bench.settle("lexical");
-    let run = |tool: &str, args: Value| json!({ "tool": format!("demo/{tool}"), "args": args });
-    bench::heading(
+    times::heading(
         "A small call while another caller is busy",
         &["The other caller", "Median", "p99", "The other's median"],
     );
@@ -82,12 +83,12 @@ fn neighbours(catalog: &[Value]) {
                 Times::new(
                     (0..)
                         .take_while(|_| !is_done.load(Relaxed))
-                        .map(|round| bench::milliseconds(|| work(&mut other, round)))
+                        .map(|round| times::milliseconds(|| work(&mut other, round)))
                         .collect(),
                 )
             });
             let small = call("run", &json!({ "tool": "neighbour/echo", "args": { "text": "ping" } }));
-            let times = Times::of(50_000, || assert!(own.request("tools/call", &small).len() < 200));
+            let times = Times::of(50_000, || own.request("tools/call", &small).len() < 200);
             is_done.store(true, Relaxed);
             println!(
                 "| {name} | {:.3} ms | {:.3} ms | {:.0} ms |",
@@ -100,15 +101,15 @@ fn neighbours(catalog: &[Value]) {
     row("sleeps", &|_, _| std::thread::sleep(std::time::Duration::from_millis(100)));
     row("fetches 20 MB", &|other, _| {
         assert!(
-            other.request("tools/call", &call("run", &run("big", json!({ "bytes": 20_000_000 })))).len() > 20_000_000
+            other.request("tools/call", &call("run", &run("big", &json!({ "bytes": 20_000_000 })))).len() > 20_000_000
         )
     });
     row("has the index rebuilt", &|other, round| {
-        other.text("run", &run("add_tool", json!({ "name": format!("zebra{round}") })));
+        other.text("run", &run("add_tool", &json!({ "name": format!("zebra{round}") })));
         assert!(other.text("search", &json!({ "query": format!("zebra{round}") })).starts_with("demo/zebra"));
     });
 
     let bench = Bench::with_demo(&[]);
-    assert!(bench.client(&[]).text("run", &run("rows", json!({ "count": 235_000 }))).contains("Saved as @"));
-    println!("\nThe runtime after saving 10 MB of records: {}", bench::memory(bench.runtime_pid()));
+    assert!(bench.client(&[]).text("run", &run("rows", &json!({ "count": 235_000 }))).contains("Saved as @"));
+    println!("\nThe runtime's peak while saving 10 MB of records: {}", memory::peak(bench.runtime_pid()));
 }

@@ -2,47 +2,42 @@
 
 use std::process::Command;
 
-use crate::bench::{self, Bench, Times};
+use crate::bench::Bench;
 use crate::peers::{Daemon, Peers};
+use crate::times::{self, Round, Times};
 use crate::{Options, catalogs};
-
-fn median(mut command: Command, expected: &str) -> f64 {
-    let round = || {
-        let output = command.output().unwrap();
-        assert!(output.status.success() && String::from_utf8_lossy(&output.stdout).contains(expected), "{command:?}");
-    };
-    Times::of(1000, round).median()
-}
 
 pub fn measure(options: &Options, peers: &Peers) {
     let bench = Bench::with_demo(&catalogs::everyday(options));
     bench.settle("lexical");
-    let floor = median(bench.command(which::which("true").unwrap(), &[]), "");
-    let run = median(bench.toolspan(&["run", "demo/echo", "text=ping"]), "ping");
-    bench::heading(
-        "Warm commands, as whole processes",
-        &["Command", "Median", "Times /bin/true", "Times toolspan run"],
-    );
-    let row = |name: &str, time: f64| println!("| {name} | {time:.2} ms | {:.1} | {:.1} |", time / floor, time / run);
-    row("/bin/true", floor);
-    row("toolspan run", run);
-    row("toolspan inspect", median(bench.toolspan(&["inspect", "demo/echo"]), "echo"));
-    row("toolspan search", median(bench.toolspan(&["search", "return the text"]), "echo"));
-    if let Some(mcporter) = &peers.mcporter {
-        let command = |words: &[&str]| bench.command(mcporter, &[&["--config", "mcporter.json"], words].concat());
-        row("mcporter call", median(command(&["call", "demo.echo", "text=ping"]), "ping"));
-        row("mcporter list", median(command(&["list", "demo"]), "echo"));
-        command(&["daemon", "stop"]).output().unwrap();
+    let mut commands: Vec<(&str, Command, &str)> = vec![
+        ("/bin/true", bench.command(which::which("true").unwrap(), &[]), ""),
+        ("toolspan run", bench.toolspan(&["run", "demo/echo", "text=ping"]), "ping"),
+        ("toolspan inspect", bench.toolspan(&["inspect", "demo/echo"]), "echo"),
+        ("toolspan search", bench.toolspan(&["search", "return the text"]), "echo"),
+    ];
+    let mcporter = peers.mcporter(&bench);
+    if let Some(mcporter) = &mcporter {
+        commands.push(("mcporter call", mcporter.command(&["call", "demo.echo", "text=ping"]), "ping"));
+        commands.push(("mcporter list", mcporter.command(&["list", "demo"]), "echo"));
     }
-    if let Some(program) = &peers.one_mcp {
-        let daemon = Daemon::one_mcp(&bench, program);
-        let url = format!("http://127.0.0.1:{}/mcp", daemon.1);
-        row(
-            "1mcp run",
-            median(
-                bench.command(program, &["run", "demo/echo", "--args", r#"{"text":"ping"}"#, "--url", &url]),
-                "ping",
-            ),
-        );
+    let one_mcp = peers.one_mcp.as_ref().map(|program| (program, Daemon::one_mcp(&bench, program)));
+    if let Some((program, daemon)) = &one_mcp {
+        let words = ["run", "demo/echo", "--args", r#"{"text":"ping"}"#, "--url", &daemon.url("/mcp")];
+        commands.push(("1mcp run", bench.command(program, &words), "ping"));
+    }
+
+    let rounds = commands.iter_mut().map(|(_, command, expected)| -> Round {
+        Box::new(|| {
+            let output = command.output().unwrap();
+            output.status.success() && String::from_utf8_lossy(&output.stdout).contains(*expected)
+        })
+    });
+    let medians: Vec<_> =
+        Times::side_by_side(2000, rounds.collect()).iter().map(|times| times.as_ref().unwrap().median()).collect();
+    times::heading("Warm commands", &["Command", "Median", "Times `/bin/true`", "Times `toolspan run`"]);
+    for ((name, ..), time) in commands.iter().zip(&medians) {
+        let ratio = |other: f64| format!("{:.1}", time / other);
+        times::row(&format!("`{name}`"), [times::shown(*time), ratio(medians[0]), ratio(medians[1])]);
     }
 }

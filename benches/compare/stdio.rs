@@ -1,103 +1,104 @@
 //! What a proxy adds to a call on stdio, how soon it lists its tools, and its memory.
 
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::bench::{self, Bench, Times};
+use crate::bench::{self, Bench};
 use crate::client::{Client, call};
 use crate::peers::Peers;
+use crate::times::{self, Round, Times};
+use crate::{memory, payloads};
 
-/// A way to reach the backend: the command, and the `tools/call` parameters for one of its tools.
-type Route<'a> = (&'static str, Box<dyn Fn() -> Command + 'a>, fn(&str, &Value) -> String);
+/// A way to reach the backend.
+struct Route<'a> {
+    name: &'static str,
+    command: Box<dyn Fn() -> Command + 'a>,
+    /// The `tools/call` parameters for one of the backend's tools.
+    params: fn(&str, &Value) -> String,
+}
 
-pub fn measure(peers: &Peers) {
-    let (bench, [program, role]) = (&Bench::with_demo(&[]), &bench::backend());
-    let mut routes: Vec<Route> = vec![
-        ("direct", Box::new(|| bench.command(program, &[role])), call),
-        ("line forwarder", Box::new(|| bench.command(program, &["forward", program, role])), call),
-        ("toolspan", Box::new(|| bench.toolspan(&["proxy", "--max-result-bytes", "0"])), |tool, args| {
-            call("run", &json!({ "tool": format!("demo/{tool}"), "args": args }))
+const OURS: &str = "toolspan";
+
+fn routes<'a>(bench: &'a Bench, peers: &'a Peers) -> Vec<Route<'a>> {
+    let [program, role] = bench::backend();
+    let route = |name, path: &Path, words: &[&str], params| {
+        let (path, words) = (path.to_owned(), words.iter().map(ToString::to_string).collect::<Vec<_>>());
+        let command = move || bench.command(&path, &words.iter().map(String::as_str).collect::<Vec<_>>());
+        Route { name, command: Box::new(command), params }
+    };
+    let mut routes = vec![
+        route("direct", program.as_ref(), &[&role], call),
+        route("line forwarder", program.as_ref(), &["forward", &program, &role], call),
+        route(OURS, bench::TOOLSPAN.as_ref(), &["proxy", "--max-result-bytes", "0"], |tool, args| {
+            call("run", &payloads::run(tool, args))
         }),
     ];
     if let Some(peer) = &peers.compressor {
-        routes.push(("mcp-compressor", Box::new(move || bench.command(peer, &["--", program, role])), |tool, args| {
+        routes.push(route("mcp-compressor", peer, &["--", &program, &role], |tool, args| {
             call("server_invoke_tool", &json!({ "tool_name": tool, "tool_input": args }))
         }));
     }
     if let Some(peer) = &peers.fastmcp {
-        routes.push((
-            "fastmcp",
-            Box::new(move || bench.command(peer, &["run", ".config/1mcp/mcp.json", "--no-banner"])),
-            call,
-        ));
+        routes.push(route("FastMCP", peer, &["run", ".config/1mcp/mcp.json", "--no-banner"], call));
     }
     if let Some(peer) = &peers.one_mcp {
-        routes.push((
-            "1MCP",
-            Box::new(move || bench.command(peer, &["serve", "--transport", "stdio"])),
-            |tool, args| call(&format!("demo_1mcp_{tool}"), args),
-        ));
+        routes.push(route("1MCP", peer, &["serve", "--transport", "stdio"], |tool, args| {
+            call(&format!("demo_1mcp_{tool}"), args)
+        }));
     }
-    let payloads = [
-        ("echo", json!({ "text": "x".repeat(100) }), 100),
-        ("big", json!({ "bytes": 4_000_000 }), 4_000_000),
-        ("rows", json!({ "count": 80_000, "asText": true }), 3_500_000),
-        ("rows", json!({ "count": 95_000 }), 3_500_000),
-        ("big", json!({ "bytes": 20_000_000 }), 20_000_000),
-    ];
+    routes
+}
 
-    bench::heading(
-        "Stdio: time added to the direct call",
-        &[
-            "Route",
-            "100 B",
-            "4 MB text",
-            "4 MB records as text",
-            "4 MB structured",
-            "20 MB text",
-            "Launch to tools/list",
-            "Memory, idle",
-            "Memory, afterwards",
-        ],
-    );
-    let mut direct = Vec::new();
-    for (name, command, params) in &routes {
-        let is_ours = *name == "toolspan";
-        let launch = |_| {
-            if is_ours {
-                bench.run(&["serve", "--stop"]);
-            }
-            let mut client = None;
-            bench::milliseconds(|| {
-                assert!(client.insert(Client::connect(command())).request("tools/list", "{}").len() > 200)
-            })
-        };
-        let launch = Times::new((0..5).map(launch).collect()).median();
+pub fn measure(peers: &Peers) {
+    let bench = Bench::with_demo(&[]);
+    let (routes, payloads) = (routes(&bench, peers), payloads::all());
+    let columns: Vec<_> = [""].into_iter().chain(routes.iter().map(|route| route.name)).collect();
+    times::heading("Stdio", &columns);
+    times::row("Launch to `tools/list`", routes.iter().map(|route| times::shown(launch(&bench, route))));
 
-        let mut client = Client::connect(command());
-        let pid = if is_ours { bench.runtime_pid() } else { client.child.id() };
-        client.request("tools/call", &params(payloads[0].0, &payloads[0].1));
-        bench::rest();
-        let idle = bench::memory(pid);
-        let time = |(tool, args, least): &(&str, Value, usize)| {
-            let (params, mut is_whole) = (params(tool, args), true);
-            let median =
-                Times::of(5000, || is_whole = is_whole && client.request("tools/call", &params).len() > *least)
-                    .median();
-            if is_whole { median } else { f64::NAN }
-        };
-        let times: Vec<_> = payloads.iter().map(time).collect();
-        let cell = |(at, time): (usize, &f64)| match direct.get(at) {
-            _ if time.is_nan() => "not whole".into(),
-            Some(floor) => format!("+{:.3} ms", time - floor),
-            None => format!("{time:.3} ms"),
-        };
-        let cells: Vec<String> = times.iter().enumerate().map(cell).collect();
-        bench::rest();
-        println!("| {name} | {} | {launch:.1} ms | {idle} | {} |", cells.join(" | "), bench::memory(pid));
-        if direct.is_empty() {
-            direct = times;
-        }
+    bench.run(&["serve", "--stop"]);
+    let mut clients: Vec<_> = routes.iter().map(|route| Client::connect((route.command)())).collect();
+    for (route, client) in routes.iter().zip(&mut clients) {
+        client.request("tools/call", &(route.params)(payloads[0].tool, &payloads[0].args));
     }
+    memory_rows("idle", &bench, &routes, &clients);
+    for payload in &payloads {
+        let rounds = routes.iter().zip(&mut clients).map(|(route, client)| -> Round {
+            let params = (route.params)(payload.tool, &payload.args);
+            Box::new(move || client.request("tools/call", &params).len() > payload.least_bytes)
+        });
+        let all = Times::side_by_side(5000, rounds.collect());
+        let direct = all[0].as_ref().unwrap().median();
+        let added = all[1..].iter().map(|times| match times {
+            Some(times) => format!("+{}", times::shown(times.median() - direct)),
+            None => "not whole".into(),
+        });
+        times::row(payload.name, [times::shown(direct)].into_iter().chain(added));
+    }
+    memory_rows("afterwards", &bench, &routes, &clients);
+}
+
+fn launch(bench: &Bench, route: &Route) -> f64 {
+    let once = |_| {
+        bench.run(&["serve", "--stop"]);
+        let mut client = None;
+        times::milliseconds(|| {
+            assert!(client.insert(Client::connect((route.command)())).request("tools/list", "{}").len() > 200)
+        })
+    };
+    Times::new((0..7).map(once).collect()).median()
+}
+
+fn memory_rows(when: &str, bench: &Bench, routes: &[Route], clients: &[Client]) {
+    memory::rest();
+    let serving = routes.iter().zip(clients).map(|(route, client)| match route.name {
+        OURS => bench.runtime_pid(),
+        _ => client.child.id(),
+    });
+    times::row(&format!("Resident, {when}"), serving.map(memory::resident));
+    // The runtime is a child of the process that the client started, and so counts here.
+    let private = clients.iter().map(|client| format!("{:.1} MB", memory::private(client.child.id())));
+    times::row(&format!("Private, {when}"), private);
 }

@@ -1,12 +1,20 @@
 //! The way back to a caller while its request runs.
 
-use std::pin::Pin;
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::sync::{Arc, Mutex};
+use std::task::Poll;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 
-use super::{Json, Reply, Result, limits};
+use super::{Json, Reply, Result, limits, lock};
+
+/// A caller that is this many events behind misses the next ones.
+const QUEUED_EVENTS: usize = 256;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Event {
@@ -27,62 +35,58 @@ pub enum Question {
 pub enum Step {
     Event(Event),
     Ask(Question, oneshot::Sender<Json>),
-    /// Boxed, since a channel allocates room for many steps at once.
     Done(Box<Result<Reply>>),
 }
 
+/// The face polls the work itself and then looks here, so nobody needs waking as with a channel.
+type Steps = Arc<Mutex<VecDeque<Step>>>;
+
 /// The engine's end.
-pub struct Link {
-    steps: mpsc::Sender<Step>,
-}
+pub struct Link(Option<Steps>);
 
 impl Link {
     /// A link that nobody listens to.
     pub fn closed() -> Self {
-        Self { steps: mpsc::channel(1).0 }
+        Self(None)
     }
 
-    /// Events are dropped, not queued, for a caller that has fallen behind.
     pub fn tell(&self, event: Event) {
-        let _ = self.steps.try_send(Step::Event(event));
+        if let Some(mut steps) = self.0.as_deref().map(lock).filter(|steps| steps.len() < QUEUED_EVENTS) {
+            steps.push_back(Step::Event(event));
+        }
     }
 
     /// Nothing comes back where nobody can answer.
     pub async fn ask(&self, question: Question) -> Option<Json> {
-        let is_for_person = matches!(question, Question::Elicit(_));
+        let patience = if matches!(question, Question::Elicit(_)) { limits::ANSWER_TIME } else { Duration::MAX };
         let (sender, answer) = oneshot::channel();
-        self.steps.send(Step::Ask(question, sender)).await.ok()?;
-        if is_for_person {
-            tokio::time::timeout(limits::ANSWER_TIME, answer).await.ok()?.ok()
-        } else {
-            answer.await.ok()
-        }
+        lock(self.0.as_ref()?).push_back(Step::Ask(question, sender));
+        tokio::time::timeout(patience, answer).await.ok()?.ok()
     }
 }
 
 /// A face's end: a request under way. Dropping it cancels the request, down to the backend.
 pub struct Running {
-    work: Option<Pin<Box<dyn Future<Output = Result<Reply>> + Send>>>,
-    steps: mpsc::Receiver<Step>,
-    reply: Option<Result<Reply>>,
+    work: Option<BoxFuture<'static, Result<Reply>>>,
+    steps: Steps,
 }
 
 impl Running {
     pub fn new<F: Future<Output = Result<Reply>> + Send + 'static>(start: impl FnOnce(Link) -> F) -> Self {
-        let (sender, steps) = mpsc::channel(256);
-        Self { work: Some(Box::pin(start(Link { steps: sender }))), steps, reply: None }
+        let steps = Steps::default();
+        Self { work: Some(start(Link(Some(steps.clone()))).boxed()), steps }
     }
 
     /// Cancel-safe. `Done` comes last, after every event.
     pub async fn step(&mut self) -> Step {
-        if let Some(work) = &mut self.work {
-            tokio::select! {
-                biased;
-                reply = work => (self.reply, self.work) = (Some(reply), None),
-                Some(step) = self.steps.recv() => return step,
+        poll_fn(|context| {
+            if let Some(Poll::Ready(reply)) = self.work.as_mut().map(|work| work.poll_unpin(context)) {
+                self.work = None;
+                lock(&self.steps).push_back(Step::Done(reply.into()));
             }
-        }
-        self.steps.try_recv().unwrap_or_else(|_| Step::Done(self.reply.take().expect("no step follows Done").into()))
+            lock(&self.steps).pop_front().map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
     }
 
     /// Runs to the end for a caller that can neither watch nor answer.

@@ -4,9 +4,10 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
+use futures_channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use rmcp::model::{ErrorData, ServerJsonRpcMessage};
 use rustc_hash::FxHashMap;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::{Fault, Frame, Malformed, Message, lines};
@@ -33,7 +34,7 @@ pub enum Questions {
 }
 
 struct Waiter {
-    arrivals: mpsc::UnboundedSender<Arrival>,
+    arrivals: UnboundedSender<Arrival>,
     questions: Questions,
 }
 
@@ -42,7 +43,7 @@ pub struct Inbox {
     next_id: AtomicI64,
     /// When a call was last given up while the server might yet ask something for it.
     abandoned_at: Mutex<Option<Instant>>,
-    to_rmcp: mpsc::UnboundedSender<ServerJsonRpcMessage>,
+    to_rmcp: UnboundedSender<ServerJsonRpcMessage>,
     pub message_limit: usize,
     pub tools_changed: Notify,
     /// Cancelled when the connection ends, from either side.
@@ -50,8 +51,8 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    pub fn new(message_limit: usize) -> (Self, mpsc::UnboundedReceiver<ServerJsonRpcMessage>) {
-        let (to_rmcp, for_rmcp) = mpsc::unbounded_channel();
+    pub fn new(message_limit: usize) -> (Self, UnboundedReceiver<ServerJsonRpcMessage>) {
+        let (to_rmcp, for_rmcp) = unbounded();
         // Commands that share a cached session must not share ids. These also fit a server's 32-bit integers.
         let first_id = OWN_IDS + (id::fingerprint(id::random(8)) % (1 << 30)) as i64;
         let inbox = Self {
@@ -67,8 +68,8 @@ impl Inbox {
     }
 
     /// The id for a new request, and what will arrive for it.
-    pub fn expect(&self, questions: Questions) -> (i64, mpsc::UnboundedReceiver<Arrival>) {
-        let (id, (arrivals, receiver)) = (self.next_id.fetch_add(1, Ordering::Relaxed), mpsc::unbounded_channel());
+    pub fn expect(&self, questions: Questions) -> (i64, UnboundedReceiver<Arrival>) {
+        let (id, (arrivals, receiver)) = (self.next_id.fetch_add(1, Ordering::Relaxed), unbounded());
         lock(&self.waiters).insert(id, Waiter { arrivals, questions });
         (id, receiver)
     }
@@ -127,7 +128,7 @@ impl Inbox {
                 Err(fault) => Frame::error(Some(&Json::of(&id)), &ErrorData::parse_error(fault.to_string(), None)),
             });
         } else if let Some(waiter) = lock(&self.waiters).remove(&id) {
-            let _ = waiter.arrivals.send(Arrival::Done(outcome));
+            let _ = waiter.arrivals.unbounded_send(Arrival::Done(outcome));
         }
     }
 
@@ -136,7 +137,7 @@ impl Inbox {
             "notifications/progress" => {
                 let waiters = lock(&self.waiters);
                 if let Some(waiter) = params.get("progressToken").and_then(number).and_then(|id| waiters.get(&id)) {
-                    let _ = waiter.arrivals.send(Arrival::Progress(params));
+                    let _ = waiter.arrivals.unbounded_send(Arrival::Progress(params));
                 }
             }
             "notifications/tools/list_changed" => self.tools_changed.notify_one(),
@@ -158,7 +159,7 @@ impl Inbox {
         match (method, askable.next(), askable.next()) {
             ("elicitation/create", Some((_, waiter)), None) if !is_in_doubt => {
                 waiter.questions = Questions::Asked;
-                let _ = waiter.arrivals.send(Arrival::Question { id, params });
+                let _ = waiter.arrivals.unbounded_send(Arrival::Question { id, params });
             }
             _ => self.pass_on(Frame::request(&id, method, &params)),
         }
@@ -166,7 +167,7 @@ impl Inbox {
 
     fn pass_on(&self, frame: Frame) {
         if let Ok(message) = serde_json::from_slice(&frame.into_bytes()) {
-            let _ = self.to_rmcp.send(message);
+            let _ = self.to_rmcp.unbounded_send(message);
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use futures_channel::mpsc;
+use futures_util::StreamExt;
 use rmcp::model::{
     ClientConfig, ClientJsonRpcMessage, ElicitRequestParams, ElicitResult, ElicitationAction, GetMeta, JsonRpcMessage,
     NumberOrString, ProtocolVersion, ServerJsonRpcMessage,
@@ -9,7 +11,6 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ClientHandler, ErrorData, RoleClient};
 use serde_json::json;
-use tokio::sync::mpsc;
 
 use super::carrier::{Carrier, Post};
 use super::inbox::Inbox;
@@ -90,7 +91,7 @@ impl rmcp::transport::Transport<RoleClient> for Wire {
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         tokio::select! {
             biased;
-            message = self.incoming.recv() => message,
+            message = self.incoming.next() => message,
             () = self.inbox.closed.cancelled() => None,
         }
     }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, StreamExt};
 use tokio::time::timeout;
 
 use super::carrier::{Carrier, Post};
@@ -94,7 +94,7 @@ impl Connection {
             let next = async {
                 tokio::select! {
                     biased;
-                    Some(arrival) = arrivals.recv() => Some(arrival),
+                    Some(arrival) = arrivals.next() => Some(arrival),
                     Err(fault) = &mut sending => {
                         self.inbox.forget(id);
                         Some(Arrival::Done(Err(fault)))

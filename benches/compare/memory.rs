@@ -1,0 +1,36 @@
+//! A bridge's memory, from Linux's `/proc`.
+
+use std::fs::{read_dir, read_to_string};
+
+/// Long enough for a runtime to hand back what it has freed.
+pub fn rest() {
+    std::thread::sleep(std::time::Duration::from_millis(2500));
+}
+
+/// The resident size of a process.
+pub fn resident(pid: u32) -> String {
+    format!("{:.1} MB", megabytes(pid, "VmRSS:"))
+}
+
+pub fn peak(pid: u32) -> String {
+    format!("{:.1} MB", megabytes(pid, "VmHWM:"))
+}
+
+/// The anonymous memory of a process and its helpers, which the system can neither share nor drop.
+pub fn private(pid: u32) -> f64 {
+    let threads = read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let children: String = threads.filter_map(|thread| read_to_string(thread.path().join("children")).ok()).collect();
+    let helpers =
+        children.split_whitespace().filter_map(|child| child.parse().ok()).filter(|child| !is_backend(*child));
+    megabytes(pid, "RssAnon:") + helpers.map(private).sum::<f64>()
+}
+
+fn is_backend(pid: u32) -> bool {
+    read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|words| words.split('\0').nth(1) == Some("backend"))
+}
+
+fn megabytes(pid: u32, key: &str) -> f64 {
+    let text = read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    let kilobytes = text.lines().find_map(|line| line.strip_prefix(key)?.trim().strip_suffix(" kB")?.parse().ok());
+    kilobytes.unwrap_or(0.0) / 1024.0
+}
