@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 use toolspan::model::text::is_near_miss_or_padded;
 
 use crate::bench::Bench;
-use crate::times;
-use crate::{Options, catalogs};
+use crate::{Options, catalogs, times};
 
 pub fn measure(options: &Options) {
     let Some(data) = &options.data else { return println!("\nRelevance needs --data.") };

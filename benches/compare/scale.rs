@@ -1,6 +1,7 @@
 //! Search on growing catalogs, and small calls while another caller keeps the runtime busy.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde_json::{Value, json};
 

@@ -1,6 +1,8 @@
 //! Credentials: OAuth toward backends, and the tokens that guard our own HTTP face.
 
+mod credentials;
 mod oauth;
 pub mod tokens;
 
-pub use oauth::{Authorizer, Credentials, Denied};
+pub use credentials::Credentials;
+pub use oauth::{Authorizer, Denied};

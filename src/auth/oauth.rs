@@ -1,71 +1,21 @@
 //! OAuth for backends, on rmcp's client. Only an explicit login ever involves a person.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use rmcp::transport::auth::{AuthorizationMetadata, OAuthClientConfig};
-use rmcp::transport::{AuthError, AuthorizationManager, ClientCredentialsConfig, CredentialStore};
-use rmcp::transport::{InMemoryCredentialStore, StoredCredentials, WWWAuthenticateParams};
-use serde::{Deserialize, Serialize};
+use rmcp::transport::{
+    AuthError, AuthorizationManager, ClientCredentialsConfig, CredentialStore, InMemoryCredentialStore,
+    StoredCredentials, WWWAuthenticateParams,
+};
 use serde_json::Value;
 use url::Url;
 
+use super::credentials::{Credentials, Grant, Record, now};
 use crate::config::store::Stored;
 use crate::config::{OAuth, Paths, Web};
 use crate::model::{self, Error, Result, id};
 use crate::platform::files;
-
-/// By a digest of the server's URL, so that pointing a name elsewhere sends nothing there.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Credentials {
-    servers: BTreeMap<String, Record>,
-}
-
-impl Stored for Credentials {
-    const HOLDS_SECRETS: bool = true;
-
-    fn path(paths: &Paths) -> PathBuf {
-        paths.home.join("credentials.json")
-    }
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-struct Record {
-    grant: Option<Grant>,
-    /// The server's last `WWW-Authenticate`, which tells the next login what to ask for.
-    challenge: Option<String>,
-}
-
-/// In OAuth's own terms, not rmcp's, so that the file outlives changes to the library.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Grant {
-    client_id: String,
-    client_secret: Option<String>,
-    issuer: Option<String>,
-    /// RFC 8414 metadata. Keeping it means that a refresh token goes only where it came from.
-    metadata: Value,
-    /// An RFC 6749 token response.
-    token: Value,
-    scopes: Vec<String>,
-    received_at: u64,
-}
-
-impl Grant {
-    fn access_token(&self) -> String {
-        self.token["access_token"].as_str().unwrap_or_default().into()
-    }
-
-    fn is_fresh(&self) -> bool {
-        self.token["expires_in"].as_u64().is_none_or(|life| now() < self.received_at + life - (life / 2).min(30))
-    }
-}
-
-fn now() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
-}
 
 pub enum Denied {
     NeedsLogin,

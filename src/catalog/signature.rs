@@ -127,7 +127,9 @@ impl<'a> Writer<'a> {
             let declared = shape.declarations(field.name).into_iter().next();
             fields.push(self.field(field.name, field.is_required, declared));
         }
-        fields.extend((left_out > 0).then(|| format!("…{left_out} more")));
+        if left_out > 0 {
+            fields.push(format!("…{left_out} more"));
+        }
         if let Some(rest) = shape.keyword("additionalProperties").next().filter(|_| shape.is_map()) {
             fields.push(format!("[key]: {}", self.choices(rest).join("|")));
         }

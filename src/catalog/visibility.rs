@@ -17,7 +17,9 @@ pub struct Rules {
 
 impl Rules {
     pub fn add_policy(&mut self, policy: &Policy) {
-        self.policies.extend((!policy.is_empty()).then(|| policy.clone()));
+        if !policy.is_empty() {
+            self.policies.push(policy.clone());
+        }
     }
 
     pub fn shows_server(&self, name: &str, tags: &[String]) -> bool {

@@ -1,11 +1,13 @@
-//! The commands and the options that they share. Each command's own options stand beside its code.
+//! The commands. Each command's own options stand beside its code.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use super::{import, model, presets, query, run, serve, servers, setup, targets, tokens, trust};
+use super::shared::Shared;
+use super::{credentials, import, model, presets, query, run, serve, servers, setup, targets, tokens, trust};
+use crate::model::{Error, Result};
 
 /// Any number of MCP servers behind three verbs: inspect, search and run
 #[derive(Parser)]
@@ -86,10 +88,10 @@ pub enum Command {
     Target(targets::TargetCommand),
     /// Keep the bearer token for a remote runtime
     #[command(subcommand, after_help = "Example:\n  toolspan auth login --context team")]
-    Auth(targets::AuthCommand),
+    Auth(credentials::AuthCommand),
     /// Keep an admin session with a 1MCP runtime
     #[command(subcommand, after_help = "Example:\n  toolspan admin login --context team --username admin")]
-    Admin(targets::AdminCommand),
+    Admin(credentials::AdminCommand),
     /// Issue and revoke tokens for the HTTP face
     #[command(subcommand, after_help = "Example:\n  toolspan token create ci --tags build --read-only")]
     Token(tokens::TokenCommand),
@@ -133,47 +135,13 @@ pub enum Internal {
     Select,
 }
 
-// `Session` reads the variables, since each has two names.
-#[derive(Args, Clone, Default)]
-#[command(next_help_heading = "Shared options (or TOOLSPAN_* variables)")]
-pub struct Shared {
-    /// A remote toolspan, 1MCP or MCP endpoint
-    #[arg(short, long, global = true)]
-    pub url: Option<String>,
-    /// A remote named with `target add`, or `local`
-    #[arg(long, global = true, value_name = "NAME")]
-    pub context: Option<String>,
-    /// Only the servers of this preset
-    #[arg(short, long, global = true, value_name = "NAME")]
-    pub preset: Option<String>,
-    /// Only servers whose tags fit, as in (web,db)+!test
-    #[arg(short = 'f', long, global = true, value_name = "EXPR", allow_hyphen_values = true)]
-    pub tag_filter: Option<String>,
-    /// Only servers with any of these tags
-    #[arg(long, global = true, value_name = "A,B")]
-    pub tags: Vec<String>,
-    /// Only tools that match, as in git/*
-    #[arg(long, global = true, value_name = "GLOB")]
-    pub allow: Vec<String>,
-    /// No tools that match
-    #[arg(long, global = true, value_name = "GLOB")]
-    pub deny: Vec<String>,
-    /// Only tools that are marked read-only
-    #[arg(long, global = true)]
-    pub read_only: bool,
-    /// Ask before tools that match, or before all `destructive` ones
-    #[arg(long, global = true, value_name = "GLOB")]
-    pub confirm: Vec<String>,
-    /// The config file, in our format or another client's
-    #[arg(short, long, global = true, value_name = "FILE")]
-    pub config: Option<PathBuf>,
-    /// The config directory
-    #[arg(short = 'd', long, global = true, value_name = "DIR")]
-    pub config_dir: Option<PathBuf>,
-    /// Where to keep a remote's MCP session; may hold {pid} and {scope}
-    #[arg(long, global = true, value_name = "PATH", hide_short_help = true)]
-    pub cli_session_cache_path: Option<String>,
-    /// Do the work in this process, and stop the backends afterwards
-    #[arg(long, global = true)]
-    pub no_runtime: bool,
+/// For presets, tokens and targets, whose names appear in commands, URLs and logs.
+pub fn check_name(name: &str) -> Result<()> {
+    let is_plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
+    if is_plain && name.len() <= 50 {
+        Ok(())
+    } else {
+        Err(Error::usage("That is not a valid name.").advice("Use up to 50 letters, digits, `_`, `-` and `.`."))
+    }
 }

@@ -6,15 +6,14 @@ use clap::{CommandFactory, FromArgMatches};
 use clap_complete::env::Shells;
 use clap_complete::{CompleteEnv, CompletionCandidate};
 
-use super::args::{Cli, Shared};
+use super::args::Cli;
 use super::console;
 use super::session::Session;
+use super::shared::Shared;
 use crate::catalog::schema::Shape;
 use crate::engine::Engine;
-use crate::model::{Effort, Error, Object, Reply, Report, Request, Result, text};
+use crate::model::{Effort, Error, Names, Object, Reply, Report, Request, Result, ToolList, text};
 use crate::platform;
-use crate::source::Source;
-use crate::source::local::Local;
 
 const VARIABLE: &str = "TOOLSPAN_COMPLETE";
 
@@ -37,15 +36,15 @@ fn typed() -> Vec<String> {
 }
 
 /// The answer under whatever config and selector the line names.
-fn ask(request: Request) -> Option<Report> {
+fn ask<T: TryFrom<Report>>(request: Request) -> Option<T> {
     let matches = Cli::command().ignore_errors(true).try_get_matches_from(typed()).ok()?;
     let session = Session::new(Shared::from_arg_matches(&matches).unwrap_or_default()).ok()?;
-    let engine = Engine::new(Source::Local(Local::new(session.paths.clone())), session.paths.clone());
+    let engine = Engine::local(&session.paths);
     platform::block_on(engine.start(&session.asker().ok()?.into(), request).finish()).and_then(Reply::into_report).ok()
 }
 
 fn known_tools() -> Vec<(String, Object)> {
-    let Some(Report::Tools(list)) = ask(Request::Tools { server: None, effort: Effort::AlreadyKnown }) else {
+    let Some(list) = ask::<ToolList>(Request::Tools { server: None, effort: Effort::AlreadyKnown }) else {
         return Vec::new();
     };
     let tools = list
@@ -64,7 +63,7 @@ fn candidate(current: &OsStr, word: String, help: Option<&str>) -> Option<Comple
 }
 
 pub fn servers(current: &OsStr) -> Vec<CompletionCandidate> {
-    let Some(Report::Names(names)) = ask(Request::Names) else { return Vec::new() };
+    let Some(names) = ask::<Names>(Request::Names) else { return Vec::new() };
     names.servers.into_iter().filter_map(|name| candidate(current, name, None)).collect()
 }
 

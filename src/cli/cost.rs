@@ -2,16 +2,14 @@
 
 use serde_json::json;
 
-use super::servers::print_records;
+use super::console;
 use super::session::Session;
 use crate::mcp;
-use crate::model::{Effort, Error, Json, Names, Reply, Report, Request, Result, ServerTools};
+use crate::model::{Effort, Error, Json, Names, Request, Result, ServerTools, ToolList};
 use crate::render::Format;
 
 pub fn compare(session: &Session, format: Format) -> Result<()> {
-    let Report::Tools(list) = session.report(Request::Tools { server: None, effort: Effort::StartServers })? else {
-        return Err(Reply::unexpected());
-    };
+    let list: ToolList = session.report(Request::Tools { server: None, effort: Effort::StartServers })?;
     let tokenizer = tiktoken_rs::o200k_base().map_err(Error::failed)?;
     // What a client passes on to its model, in compact JSON.
     let cost = |tools: &[Json], instructions: &str| {
@@ -43,5 +41,5 @@ pub fn compare(session: &Session, format: Format) -> Result<()> {
     if !list.coverage.sources.is_empty() {
         report["sources"] = json!(list.coverage.sources);
     }
-    print_records(report, format)
+    console::print_records(report, format)
 }

@@ -10,7 +10,7 @@ use crate::config::store::Stored;
 use crate::config::{Config, MASK};
 use crate::engine::semantic;
 use crate::model::text::shell_word;
-use crate::model::{Error, Reply, Report, Request, Result, Status};
+use crate::model::{Error, Request, Result, ServerList, Status, WaitReport};
 use crate::platform;
 use crate::render::{Voice, terminal};
 use crate::runtime::client;
@@ -54,7 +54,7 @@ pub fn doctor(session: &Session) -> Result<Exit> {
     let mut findings = Findings { voice: session.voice(), rows: Vec::new() };
     let can_go_on = match destination {
         Ok(Destination::Remote(target)) => {
-            findings.check("remote", session.report(Request::Names).map(|_| format!("{} answers.", target.base())))
+            findings.check("remote", session.ask(Request::Names).map(|_| format!("{} answers.", target.base())))
         }
         Ok(_) => local_files(session, &mut findings) && findings.check("runtime", runtime(session)),
         Err(error) => findings.check("target", Err(error)),
@@ -98,11 +98,8 @@ fn local_files(session: &Session, findings: &mut Findings) -> bool {
     findings.only_if_wrong("targets", Targets::read(paths));
 
     let config = config.unwrap_or_default();
-    let holds_values = config
-        .servers
-        .values()
-        .flat_map(|server| &server.entry)
-        .any(|entry| super::servers::summary(entry).contains(MASK));
+    let holds_values =
+        config.servers.values().flat_map(|server| &server.entry).any(|entry| entry.summary().contains(MASK));
     for file in [Some(paths.beside_config(".env")), holds_values.then(|| paths.file.clone())]
         .into_iter()
         .flatten()
@@ -118,16 +115,14 @@ fn local_files(session: &Session, findings: &mut Findings) -> bool {
             ),
         );
     }
-    if let Some(folder) =
-        config.settings.embedding_model.or(Some(paths.pulled_model()).filter(|folder| folder.exists()))
-    {
+    if let Some(folder) = config.settings.model_folder(paths) {
         findings.check("model", semantic::check(&folder).map(|()| format!("{} runs.", folder.display())));
     }
     is_readable
 }
 
 fn runtime(session: &Session) -> Result<String> {
-    session.report(Request::Names)?;
+    session.ask(Request::Names)?;
     match client::status(&session.paths)? {
         Some(info) if info.version != crate::VERSION => {
             Err(Error::failed(format!("It is toolspan {}, and this is {}.", info.version, crate::VERSION))
@@ -140,21 +135,14 @@ fn runtime(session: &Session) -> Result<String> {
 
 /// A real handshake with each finds missing commands and unset variables as a call would.
 fn backends(session: &Session, findings: &mut Findings) -> Result<()> {
-    let Report::Servers(list) = session.report(Request::Inspect(Default::default()))? else {
-        return Err(Reply::unexpected());
-    };
+    let list: ServerList = session.report(Request::Inspect(Default::default()))?;
     for state in list.servers.iter().map(|summary| &summary.state).filter(|state| state.status != Status::Disabled) {
-        let outcome =
-            session.report(Request::Wait { server: Some(state.server.clone()), timeout_ms: 30_000 }).map(|report| {
-                match report {
-                    Report::Wait(wait) => format!(
-                        "It connects, with {} tools.",
-                        wait.servers.iter().map(|server| server.tool_count).sum::<usize>()
-                    ),
-                    _ => String::new(),
-                }
-            });
-        findings.check(&state.server, outcome);
+        let wait = Request::Wait { server: Some(state.server.clone()), timeout_ms: 30_000 };
+        findings.check(&state.server, session.report(wait).map(|wait| connects(&wait)));
     }
     Ok(())
+}
+
+pub fn connects(wait: &WaitReport) -> String {
+    format!("It connects, with {} tools.", wait.servers.iter().map(|server| server.tool_count).sum::<usize>())
 }

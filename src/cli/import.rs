@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 use serde_json::{Map, Value, json};
 
-use super::console;
-use super::servers::summary;
 use super::session::Session;
+use super::{console, dialogue};
 use crate::config::clients::Client;
 use crate::config::dialect::{self, Found};
 use crate::config::edit::{self, Change};
@@ -69,7 +68,7 @@ pub fn import(session: &Session, args: ImportArgs) -> Result<()> {
     if args.dry_run {
         return console::print("Nothing was changed.");
     }
-    console::agree(&format!("Add these to {}?", paths.file.display()), args.yes)?;
+    dialogue::agree(&format!("Add these to {}?", paths.file.display()), args.yes)?;
     edit::apply(&paths.file, |now| match now.value == own.value {
         true => Ok(plan.config),
         false => Err(Error::failed("The config has changed meanwhile, so nothing was added.").command("import")),
@@ -165,10 +164,9 @@ impl Plan {
 
     fn add_server(&mut self, found: Found, document: &Document, source: &SourceFile, root: &Path) -> String {
         let mut fields = found.fields.as_object().cloned().unwrap_or_default();
-        document.value["serverDefaults"]
-            .as_object()
-            .into_iter()
-            .for_each(|defaults| entry::apply_defaults(&mut fields, defaults));
+        if let Some(defaults) = document.value["serverDefaults"].as_object() {
+            entry::apply_defaults(&mut fields, defaults);
+        }
         let dropped: Vec<_> =
             fields.keys().filter(|key| !entry::is_entry_key(key)).map(|key| format!("`{key}`")).collect();
         fields.retain(|key, _| entry::is_entry_key(key));
@@ -196,14 +194,14 @@ impl Plan {
         };
         let mut line = format!(
             "add {name}{renamed}: {}",
-            serde_json::from_value::<Entry>(fields.clone()).as_ref().map(summary).unwrap_or_default()
+            serde_json::from_value::<Entry>(fields.clone()).as_ref().map(Entry::summary).unwrap_or_default()
         );
-        line.extend((!dropped.is_empty()).then(|| format!("\n    not carried over: {}", dropped.join(", "))));
-        line.extend(
-            inputs_of(&fields)
-                .iter()
-                .map(|name| format!("\n    set the variable {name} for the input that it asked for")),
-        );
+        if !dropped.is_empty() {
+            line += &format!("\n    not carried over: {}", dropped.join(", "));
+        }
+        for name in inputs_of(&fields) {
+            line += &format!("\n    set the variable {name} for the input that it asked for");
+        }
         let section = if found.kind == ServerType::Template { "mcpTemplates" } else { "mcpServers" };
         self.config.push(Change::set(&[section, &name], fields));
         self.known.push((name, launch));
@@ -231,14 +229,18 @@ fn anchor(fields: &mut Map<String, Value>, source: &SourceFile, project: Option<
 
 /// What makes two entries the same server, however their clients spell absence.
 fn launch_of(fields: &Value) -> Value {
-    let is_set = |value: &&Value| ![json!(null), json!([]), json!({})].contains(value);
-    json!(["command", "args", "env", "cwd", "url", "headers"].map(|key| Some(&fields[key]).filter(is_set)))
+    json!(
+        ["command", "args", "env", "cwd", "url", "headers"]
+            .map(|key| Some(&fields[key]).filter(|value| entry::is_set(value)))
+    )
 }
 
 fn inputs_of(fields: &Value) -> Vec<String> {
     let mut inputs = Vec::new();
     let _ = variables::expand(&fields.to_string(), |reference| {
-        inputs.extend(if let Reference::Input(name) = reference { Some(name.clone()) } else { None });
+        if let Reference::Input(name) = reference {
+            inputs.push(name.clone());
+        }
         Some(String::new())
     });
     inputs

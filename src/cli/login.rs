@@ -18,7 +18,7 @@ use crate::model::{Code, Error, Request, Restart, Result, limits};
 use crate::platform;
 use crate::runtime::client;
 use crate::source::local::Local;
-use crate::transport::web::{self, Endpoint};
+use crate::transport::{Endpoint, web};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Browser {
@@ -122,7 +122,9 @@ async fn await_redirect(configured: Option<&str>, redirects: mpsc::UnboundedSend
     let _ = url.set_port(listener.local_addr().ok().map(|address| address.port()));
     let base = url.to_string();
     let receive = move |RawQuery(query): RawQuery| {
-        let _ = query.filter(|query| query.contains("state=")).map(|query| redirects.send(format!("{base}?{query}")));
+        if let Some(query) = query.filter(|query| query.contains("state=")) {
+            let _ = redirects.send(format!("{base}?{query}"));
+        }
         std::future::ready("You can close this page and return to toolspan.")
     };
     tokio::spawn(axum::serve(listener, axum::Router::new().fallback(receive)).into_future());

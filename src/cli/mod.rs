@@ -4,10 +4,11 @@ mod args;
 mod complete;
 mod console;
 mod cost;
+mod credentials;
+mod dialogue;
 mod doctor;
 mod import;
 mod login;
-mod media;
 mod model;
 mod presets;
 mod query;
@@ -16,6 +17,7 @@ mod serve;
 mod servers;
 mod session;
 mod setup;
+mod shared;
 mod targets;
 mod tokens;
 mod trust;
@@ -93,8 +95,8 @@ fn dispatch(session: &Session, command: Command) -> Result<Exit> {
         Command::Mcp(mcp) => servers::dispatch(session, mcp),
         Command::Preset(preset) => presets::dispatch(session, preset),
         Command::Target(target) => targets::target(session, target),
-        Command::Auth(auth) => targets::auth(session, auth),
-        Command::Admin(admin) => targets::admin(session, admin),
+        Command::Auth(auth) => credentials::auth(session, auth),
+        Command::Admin(admin) => credentials::admin(session, admin),
         Command::Token(token) => tokens::dispatch(session, token),
         Command::Import(import) => import::import(session, import),
         Command::Trust(trust) => trust::trust(session, trust),
@@ -106,7 +108,7 @@ fn dispatch(session: &Session, command: Command) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-fn run_internal(internal: Internal, shared: &args::Shared) -> ExitCode {
+fn run_internal(internal: Internal, shared: &shared::Shared) -> ExitCode {
     let outcome = match internal {
         Internal::Runtime { cache } => serve::on_demand(shared, cache).map_err(|error| error.message),
         Internal::Select => crate::engine::select::serve(),

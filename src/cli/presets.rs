@@ -3,8 +3,8 @@
 use clap::Subcommand;
 use serde_json::{Value, json};
 
+use super::args::check_name;
 use super::console;
-use super::servers::print_records;
 use super::session::Session;
 use crate::config::Config;
 use crate::config::edit::{self, Change};
@@ -67,7 +67,7 @@ pub fn dispatch(session: &Session, command: PresetCommand) -> Result<()> {
                     .get(name)
                     .map_or_else(|error| row(name, &error.message, None), |preset| described(name, &preset))
             });
-            print_records(json!({ "presets": rows.collect::<Vec<_>>() }), format)
+            console::print_records(json!({ "presets": rows.collect::<Vec<_>>() }), format)
         }
         PresetCommand::Show { name, format } => {
             let preset = Presets::read(paths)?.get(&name)?;
@@ -76,7 +76,7 @@ pub fn dispatch(session: &Session, command: PresetCommand) -> Result<()> {
                 .filter(|server| preset.filter.matches(&server.tags) && preset.policy.permits_server(&server.name));
             let mut report = described(&name, &preset);
             report["servers"] = selected.map(|server| server.name).collect();
-            print_records(report, format)
+            console::print_records(report, format)
         }
         PresetCommand::Delete { name } => {
             edit::apply(&path, |document| match document.value["presets"].get(&name) {
@@ -95,15 +95,4 @@ fn described(name: &str, preset: &Preset) -> Value {
 fn row(name: &str, filter: &str, preset: Option<&Preset>) -> Value {
     let policy = preset.map(|preset| &preset.policy).filter(|policy| !policy.is_empty());
     json!({ "preset": name, "filter": filter, "policy": policy, "description": preset.and_then(|preset| preset.description.as_ref()) })
-}
-
-/// For presets, tokens and targets, whose names appear in commands, URLs and logs.
-pub fn check_name(name: &str) -> Result<()> {
-    let is_plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
-    if is_plain && name.len() <= 50 {
-        Ok(())
-    } else {
-        Err(Error::usage("That is not a valid name.").advice("Use up to 50 letters, digits, `_`, `-` and `.`."))
-    }
 }

@@ -5,7 +5,7 @@ use clap_complete::ArgValueCompleter;
 
 use super::session::Session;
 use super::{complete, console};
-use crate::model::{Inspect, Reply, Report, Request, Result, Search};
+use crate::model::{Inspect, Report, Request, Result, Search, ServerList};
 use crate::render::{self, Format};
 
 #[derive(Args)]
@@ -78,7 +78,7 @@ pub struct WaitArgs {
 }
 
 pub fn instructions(session: &Session) -> Result<()> {
-    let Report::Servers(list) = session.report(Request::Instructions)? else { return Err(Reply::unexpected()) };
+    let list: ServerList = session.report(Request::Instructions)?;
     console::print(&render::instructions(&list, &session.voice()))
 }
 

@@ -4,18 +4,18 @@ use std::cell::OnceCell;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::args::Shared;
-use super::console::Console;
+use super::dialogue::Dialogue;
+use super::shared::Shared;
 use crate::config::store::Stored;
 use crate::config::{self, Paths, clients, project};
 use crate::engine::Engine;
 use crate::model::text::shell_word;
-use crate::model::{self, Asker, Code, Delivery, Error, Policy, Reply, Report, Request, Result, Scope, Selector, Step};
+use crate::model::{self, Asker, Code, Delivery, Error, Reply, Report, Request, Result, Scope, Step};
 use crate::platform;
 use crate::render::{Place, Voice};
 use crate::runtime::client::{self, Listener};
 use crate::source::Source;
-use crate::source::local::{Local, no_config};
+use crate::source::local::no_config;
 use crate::source::remote::Remote;
 use crate::source::remote::target::{LOCAL, Origin, Target, Targets};
 
@@ -34,60 +34,6 @@ pub enum Destination {
     Runtime,
     InProcess,
     Remote(Box<Target>),
-}
-
-fn variable(name: &str) -> Option<String> {
-    ["TOOLSPAN_", "ONE_MCP_"]
-        .iter()
-        .find_map(|prefix| std::env::var(format!("{prefix}{name}")).ok().filter(|value| !value.is_empty()))
-}
-
-impl Shared {
-    /// A flag outranks the variables of its whole group, so that the two never conflict.
-    fn with_variables(mut self) -> Self {
-        let is_on = |name| variable(name).is_some_and(|value| !matches!(value.as_str(), "0" | "false"));
-        let list = |name| {
-            variable(name)
-                .into_iter()
-                .flat_map(|list| list.split(',').map(|item| item.trim().to_owned()).collect::<Vec<_>>())
-        };
-        if self.url.is_none() && self.context.is_none() {
-            (self.url, self.context) = (variable("URL"), variable("CONTEXT"));
-        }
-        if self.preset.is_none() && self.tag_filter.is_none() && self.tags.is_empty() {
-            (self.preset, self.tag_filter, self.tags) =
-                (variable("PRESET"), variable("TAG_FILTER"), list("TAGS").collect());
-        }
-        if self.config.is_none() && self.config_dir.is_none() {
-            self.config = variable("CONFIG").map(Into::into);
-        }
-        self.config_dir = self.config_dir.or_else(|| variable("CONFIG_DIR").map(Into::into));
-        self.cli_session_cache_path = self.cli_session_cache_path.or_else(|| variable("CLI_SESSION_CACHE_PATH"));
-        if self.allow.is_empty() {
-            self.allow.extend(list("ALLOW"));
-        }
-        self.deny.extend(list("DENY"));
-        self.confirm.extend(list("CONFIRM"));
-        self.read_only |= is_on("READ_ONLY");
-        self.no_runtime |= is_on("NO_RUNTIME");
-        self
-    }
-
-    pub fn scope(&self) -> Result<Scope> {
-        let tags = (!self.tags.is_empty()).then(|| self.tags.join(","));
-        // Read as one glob, a comma list would match nothing, and as a denial protect nothing.
-        let split = |globs: &[String]| {
-            globs.iter().flat_map(|list| list.split(',')).map(|glob| glob.trim().to_owned()).collect::<Vec<_>>()
-        };
-        let policy = Policy {
-            allow: (!self.allow.is_empty()).then(|| split(&self.allow)),
-            deny: split(&self.deny),
-            read_only: self.read_only,
-            confirm: split(&self.confirm),
-        };
-        policy.check().map_err(|reason| Error::usage(format!("{reason}.")))?;
-        Ok(Scope { selector: Selector::one_of(self.preset.clone(), self.tag_filter.clone(), tags)?, policy })
-    }
 }
 
 impl Session {
@@ -148,13 +94,9 @@ impl Session {
 
     /// An engine in this process, over the destination's tools.
     pub fn own_engine(&self, asker: &Asker) -> Result<Arc<Engine>> {
-        let source = match self.destination()? {
-            Destination::Remote(target) => {
-                Source::Remote(Remote::new(*target, asker, self.options.cli_session_cache_path.clone())?.into())
-            }
-            Destination::Runtime | Destination::InProcess => Source::Local(Local::new(self.paths.clone())),
-        };
-        Ok(Engine::new(source, self.paths.clone()))
+        let Destination::Remote(target) = self.destination()? else { return Ok(Engine::local(&self.paths)) };
+        let remote = Remote::new(*target, asker, self.options.cli_session_cache_path.clone())?;
+        Ok(Engine::new(Source::Remote(remote.into()), self.paths.clone()))
     }
 
     pub fn ask(&self, request: Request) -> Result<Reply> {
@@ -167,7 +109,7 @@ impl Session {
             }
             Destination::Runtime => {
                 platform::exit_on_interrupt();
-                client::ask(&self.paths, asker, request, &mut Console::default())
+                client::ask(&self.paths, asker, request, &mut Dialogue::default())
             }
             Destination::InProcess | Destination::Remote(_) => {
                 ask_in_process(&self.own_engine(&asker)?, asker, request)
@@ -175,7 +117,7 @@ impl Session {
         }
     }
 
-    pub fn report(&self, request: Request) -> Result<Report> {
+    pub fn report<T: TryFrom<Report>>(&self, request: Request) -> Result<T> {
         self.ask(request)?.into_report()
     }
 
@@ -232,16 +174,16 @@ fn as_flag((name, value): (&str, &str)) -> impl Iterator<Item = String> {
 pub fn ask_in_process(engine: &Arc<Engine>, asker: Asker, request: Request) -> Result<Reply> {
     let delivery = matches!(request, Request::Run(_)).then_some(Delivery::Unknown);
     let conversation = async {
-        let (mut running, mut console) = (engine.start(&asker.into(), request), Console::default());
+        let (mut running, mut dialogue) = (engine.start(&asker.into(), request), Dialogue::default());
         loop {
             match running.step().await {
                 Step::Done(reply) => return *reply,
-                Step::Event(event) => console.event(event),
+                Step::Event(event) => dialogue.event(event),
                 Step::Ask(question, answer) => {
-                    console = Console::default();
-                    let _ = model::in_background(|| Console::default().answer(question))
-                        .await
-                        .map(|given| answer.send(given));
+                    dialogue = Dialogue::default();
+                    if let Some(given) = model::in_background(|| Dialogue::default().answer(question)).await {
+                        let _ = answer.send(given);
+                    }
                 }
             }
         }

@@ -3,9 +3,8 @@
 use clap::Subcommand;
 use serde_json::json;
 
+use super::args::check_name;
 use super::console;
-use super::presets::check_name;
-use super::servers::print_records;
 use super::session::Session;
 use crate::auth::tokens::{Token, Tokens};
 use crate::config::presets::Preset;
@@ -58,7 +57,10 @@ pub fn dispatch(session: &Session, command: TokenCommand) -> Result<()> {
                 let limits: Vec<_> = token.scope.parameters().map(|(name, value)| format!("{name}={value}")).collect();
                 json!({ "token": token.name, "admin": token.admin, "limits": limits.join(" "), "created": token.created_at })
             };
-            print_records(json!({ "tokens": Tokens::read(paths)?.tokens.iter().map(row).collect::<Vec<_>>() }), format)
+            console::print_records(
+                json!({ "tokens": Tokens::read(paths)?.tokens.iter().map(row).collect::<Vec<_>>() }),
+                format,
+            )
         }
         TokenCommand::Revoke { name } => {
             Tokens::update(paths, |stored| {

@@ -2,12 +2,11 @@
 
 use clap::Args;
 
-use super::console;
 use super::session::Session;
-use crate::config::Document;
+use super::{console, dialogue};
 use crate::config::project::{self, Trust};
 use crate::config::store::Stored;
-use crate::config::{Config, dialect};
+use crate::config::{Config, Document, dialect};
 use crate::model::{Error, Result};
 
 #[derive(Args)]
@@ -40,7 +39,7 @@ pub fn trust(session: &Session, args: TrustArgs) -> Result<()> {
         path.display(),
         entries.chain(defaults).collect::<String>()
     ))?;
-    console::agree("Trust them?", args.yes)?;
+    dialogue::agree("Trust them?", args.yes)?;
     Trust::update(&session.paths, |trust| Ok(trust.projects.insert(root, project::digest(&document))))?;
     console::print("Trusted, until the file changes.")
 }

@@ -129,7 +129,9 @@ fn translate(fields: &mut Map<String, Value>, syntax: Syntax, section: &str) {
     unpack_command(fields);
     tidy_spellings(fields);
     for key in ["command", "args", "cwd", "env", "envFile", "url", "headers", "oauth"] {
-        fields.get_mut(key).into_iter().for_each(|value| respell(value, syntax));
+        if let Some(value) = fields.get_mut(key) {
+            respell(value, syntax);
+        }
     }
     refer_to_named_variables(fields);
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
+use super::{MASK, secrets, variables};
 use crate::model::text;
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -187,6 +188,18 @@ impl Entry {
         }
     }
 
+    /// What it starts or connects to, without its secrets.
+    pub fn summary(&self) -> String {
+        let words: Vec<_> =
+            self.command.iter().chain(&self.url).cloned().chain(self.args.iter().map(|word| word.0.clone())).collect();
+        let hidden = |value: Option<&String>| {
+            value.filter(|value| variables::is_only_reference(value)).map_or(MASK.into(), Clone::clone)
+        };
+        let env = self.env.0.iter().map(|(name, value)| format!("{name}={}", hidden(value.as_ref())));
+        let headers = self.headers.iter().map(|(name, value)| format!("[{name}: {}]", hidden(Some(&value.0))));
+        env.chain(secrets::masked_words(&words)).chain(headers).collect::<Vec<_>>().join(" ")
+    }
+
     pub fn check(&self) -> Result<(), &'static str> {
         match (self.r#type, &self.command, &self.url) {
             (None, Some(_), Some(_)) => Err("it has both `command` and `url`"),
@@ -234,4 +247,9 @@ pub fn apply_defaults(fields: &mut Map<String, Value>, defaults: &Map<String, Va
             _ => {}
         }
     }
+}
+
+/// False for each of the ways in which configs spell absence.
+pub fn is_set(value: &Value) -> bool {
+    ![json!(null), json!([]), json!({})].contains(value)
 }

@@ -32,14 +32,12 @@ pub fn current_caller() -> Result<Caller> {
             Error::failed("The working directory's name is not valid Unicode.").advice("Change to another one.")
         );
     }
-    let env =
-        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    Ok(Caller {
-        project: Some(project::root(&cwd).into()),
-        cwd,
-        env: env.filter(|(name, _)| !VOLATILE_VARIABLES.contains(&name.as_str())).collect(),
-        client: None,
-    })
+    Ok(Caller { project: Some(project::root(&cwd).into()), cwd, env: own_variables(), client: None })
+}
+
+pub fn own_variables() -> BTreeMap<String, String> {
+    let all = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    all.filter(|(name, _)| !VOLATILE_VARIABLES.contains(&name.as_str())).collect()
 }
 
 /// The base environment with the proxy and CA settings. It is no part of an instance's identity:

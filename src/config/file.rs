@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::dialect::{self, Found};
-use super::{Document, Entry, entry, paths};
+use super::{Document, Entry, Paths, entry, paths};
 use crate::model::{Policy, Result, ServerType, limits};
 
 #[derive(Default)]
@@ -36,7 +36,7 @@ pub struct Server {
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
     pub policy: Policy,
-    pub embedding_model: Option<PathBuf>,
+    embedding_model: Option<PathBuf>,
     pub results_dir: Option<PathBuf>,
     max_message_bytes: Option<usize>,
     pub serve: Serve,
@@ -78,6 +78,11 @@ impl Serve {
 }
 
 impl Settings {
+    /// The configured model, else the one that was pulled.
+    pub fn model_folder(&self, paths: &Paths) -> Option<PathBuf> {
+        self.embedding_model.clone().or_else(|| Some(paths.pulled_model()).filter(|folder| folder.exists()))
+    }
+
     pub fn message_limit(&self) -> usize {
         self.max_message_bytes.unwrap_or(limits::MESSAGE_BYTES)
     }

@@ -136,7 +136,9 @@ pub fn servers(root: &Path, paths: &Paths) -> Result<ProjectServers> {
             server.entry = Err(Code::ConfigInvalid.because(message).command("trust"));
         }
         // Calling a tool read-only would loosen the user's policy.
-        server.entry.iter_mut().for_each(|entry| entry.read_only_tools.clear());
+        if let Ok(entry) = &mut server.entry {
+            entry.read_only_tools.clear();
+        }
     }
     Ok(ProjectServers::Known(config.into()))
 }

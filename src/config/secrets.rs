@@ -43,7 +43,9 @@ impl Secrets {
             if let Some(url) = url_in(argument) {
                 self.add_from_url(&url);
             }
-            secret_part(arguments, at).into_iter().for_each(|value| self.add(value));
+            if let Some(value) = secret_part(arguments, at) {
+                self.add(value);
+            }
         }
     }
 

@@ -95,7 +95,10 @@ pub fn respell(text: &str, syntax: Syntax) -> String {
             ('{', Syntax::OpenCode) => after.starts_with("env:") || after.starts_with("file:"),
             _ => false,
         };
-        out.extend(needs_dollar.then_some('$').into_iter().chain([character]));
+        if needs_dollar {
+            out.push('$');
+        }
+        out.push(character);
     }
     out
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::{Context, discover, wait};
+use super::{Context, lookup, wait};
 use crate::catalog::{Catalog, Tool};
 use crate::model::{Call, Code, Event, Json, Next, Question, Result, Safety, ServerType, text};
 use crate::source::Need;
@@ -21,12 +21,12 @@ pub async fn admit(context: &Context<'_>, call: &Call) -> Result<(Arc<Tool>, Ser
     }
     let catalog = match entry {
         Some(entry) if !reach.rules().shows_tool(reference, Safety::ReadOnly, entry) => {
-            discover::catalog_of(context, Some(&reference.server), Need::Tool(reference)).await?
+            lookup::catalog_of(context, Some(&reference.server), Need::Tool(reference)).await?
         }
         _ => ready(context, call).await?,
     };
     let server = &catalog.servers[0];
-    Ok((discover::find_tool(context, server, reference)?.clone(), server.state.r#type))
+    Ok((lookup::find_tool(context, server, reference)?.clone(), server.state.r#type))
 }
 
 async fn ready(context: &Context<'_>, call: &Call) -> Result<Arc<Catalog>> {
@@ -35,7 +35,7 @@ async fn ready(context: &Context<'_>, call: &Call) -> Result<Arc<Catalog>> {
     reach.wake(name);
     loop {
         let change = reach.change();
-        let catalog = discover::catalog_of(context, Some(name), Need::Call(&call.tool)).await?;
+        let catalog = lookup::catalog_of(context, Some(name), Need::Call(&call.tool)).await?;
         let server = &catalog.servers[0];
         if server.state.available {
             return Ok(catalog);
@@ -49,7 +49,7 @@ async fn ready(context: &Context<'_>, call: &Call) -> Result<Arc<Catalog>> {
 }
 
 /// Asks the person behind the caller. Over MCP that is an elicitation, which the model cannot answer.
-pub async fn confirm(context: &Context<'_>, call: &Call, arguments: &Json) -> Result<()> {
+pub async fn confirm(context: &Context<'_>, call: &mut Call, arguments: &Json) -> Result<()> {
     // Each value is cut on its own, so that a long one cannot push another out of sight.
     let shown = arguments.object().unwrap_or_default();
     let shown: String = shown
@@ -59,7 +59,10 @@ pub async fn confirm(context: &Context<'_>, call: &Call, arguments: &Json) -> Re
     let question = json!({ "message": format!("Run {}?{shown}", call.tool), "requestedSchema": { "type": "object", "properties": {} } });
     let answer = context.link.ask(Question::Elicit(question.into())).await.and_then(|answer| answer.object());
     match answer.as_ref().and_then(|answer| answer.text("action")).as_deref() {
-        Some("accept") => Ok(()),
+        Some("accept") => {
+            call.options.confirmed = true;
+            Ok(())
+        }
         Some(_) => Err(Code::ConfirmationDeclined
             .because(format!("The call to {} was declined.", call.tool))
             .advice("Do not try it again unless the person asks for it.")),

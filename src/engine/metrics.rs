@@ -9,7 +9,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::model::{Asker, Code, Reply, Result, ToolRef, text};
+use crate::model::{Asker, Code, Delivery, Reply, Result, ToolRef, text};
 
 /// The labels name no server, since any token may read them.
 pub struct Metrics {
@@ -35,8 +35,15 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    pub fn audit<'a>(&'a self, asker: &'a Asker, tool: &ToolRef, start: Instant) -> Audit<'a> {
-        Audit { metrics: self, who: &asker.owner, tool: tool.to_string(), start, outcome: "cancelled", code: None }
+    pub fn audit<'a>(&'a self, asker: &'a Asker, tool: &ToolRef) -> Audit<'a> {
+        Audit {
+            metrics: self,
+            who: &asker.owner,
+            tool: tool.to_string(),
+            start: Instant::now(),
+            outcome: "cancelled",
+            code: None,
+        }
     }
 
     pub fn has_cancelled(&self) -> bool {
@@ -69,7 +76,7 @@ impl Audit<'_> {
             Ok(Reply::Ran(ran)) if ran.outcome.is_error() => "tool_error",
             Ok(Reply::Ran(_)) => "ok",
             Ok(Reply::Report(_)) => "dry_run",
-            Err(error) => error.delivery.unwrap_or(crate::model::Delivery::NotSent).name(),
+            Err(error) => error.delivery.unwrap_or(Delivery::NotSent).name(),
         };
     }
 }

@@ -1,8 +1,10 @@
 //! Answers every request, for every face.
 
 mod arguments;
-mod discover;
 mod gate;
+mod inspect;
+mod links;
+mod lookup;
 mod metrics;
 mod run;
 mod saved;
@@ -14,13 +16,13 @@ mod store;
 mod wait;
 
 use std::sync::Arc;
-use std::time::Instant;
 
 pub use arguments::typed;
 use tokio_util::task::TaskTracker;
 
 use crate::config::Paths;
-use crate::model::{Asker, Code, Delivery, Error, Link, Names, Reply, Report, Request, Result, Running};
+use crate::model::{Asker, Code, Delivery, Link, Names, Next, Reply, Report, Request, Result, Running};
+use crate::source::local::{Local, View};
 use crate::source::{Need, Reach, Source};
 
 pub struct Engine {
@@ -51,23 +53,26 @@ impl Engine {
         })
     }
 
+    /// Over the backends that this process runs itself.
+    pub fn local(paths: &Paths) -> Arc<Self> {
+        Self::new(Source::Local(Local::new(paths.clone())), paths.clone())
+    }
+
     /// The one way in.
     pub fn start(self: &Arc<Self>, asker: &Arc<Asker>, request: Request) -> Running {
         let (engine, asker, counted) = (self.clone(), asker.clone(), self.requests.token());
         Running::new(|link| async move {
             let _counted = counted;
-            match request {
-                Request::Run(call) => {
-                    let mut audit = engine.metrics.audit(&asker, &call.tool, Instant::now());
-                    let reply = async { run::run(&engine.context(&asker, &link)?, call).await }.await;
-                    // Whatever fails after the call has left says so itself.
-                    let reply =
-                        reply.map_err(|error| Error { delivery: error.delivery.or(Some(Delivery::NotSent)), ..error });
-                    audit.note(&reply);
-                    reply
-                }
-                query => Box::pin(engine.context(&asker, &link)?.answer(query)).await,
-            }
+            let Request::Run(call) = request else {
+                // Boxed, so that a call need not allocate room for every kind of query.
+                return Box::pin(engine.context(&asker, &link)?.answer(request)).await;
+            };
+            let mut audit = engine.metrics.audit(&asker, &call.tool);
+            let reply = async { run::run(&engine.context(&asker, &link)?, call).await }.await;
+            // Whatever fails after the call has left says so itself.
+            let reply = reply.map_err(|error| error.or_delivered(Delivery::NotSent));
+            audit.note(&reply);
+            reply
         })
     }
 
@@ -112,19 +117,19 @@ impl Context<'_> {
             return Ok(Reply::Report(report));
         }
         Ok(Reply::Report(match request {
-            Request::Run(call) => return run::run(&self, call).await,
-            Request::Read { uri } => return run::read(&self, &uri).await.map(Reply::Ran),
-            Request::Inspect(inspect) => discover::inspect(&self, inspect).await?,
+            Request::Run(_) => unreachable!("a call is audited, and so started apart"),
+            Request::Read { uri } => return links::read(&self, &uri).await.map(Reply::Ran),
+            Request::Inspect(inspect) => inspect::inspect(&self, inspect).await?,
             Request::Search(search) => Report::Search(search::ranked(&self, search).await?),
-            Request::Instructions => Report::Servers(discover::servers(&self, Need::Everything).await?),
+            Request::Instructions => Report::Servers(inspect::servers(&self, Need::Everything).await?),
             Request::Wait { server, timeout_ms } => Report::Wait(wait::wait(&self, server, timeout_ms).await?),
             Request::Names => Report::Names(Names {
                 servers: self.reach.names().await?,
                 read_only: self.reach.rules().is_read_only(),
             }),
-            Request::Tools { server, effort } => Report::Tools(discover::tools(&self, server, effort).await?),
+            Request::Tools { server, effort } => Report::Tools(inspect::tools(&self, server, effort).await?),
             Request::Status { server } => {
-                let (view, known) = (self.local()?, discover::catalog_of(&self, server.as_deref(), Need::Known).await?);
+                let (view, known) = (self.local()?, lookup::catalog_of(&self, server.as_deref(), Need::Known).await?);
                 let names = known
                     .servers
                     .iter()
@@ -133,22 +138,22 @@ impl Context<'_> {
                 Report::Instances(view.status(&names.collect::<Vec<_>>()))
             }
             Request::Logs { server, after } => {
-                discover::catalog_of(&self, Some(&server), Need::Known).await?;
+                lookup::catalog_of(&self, Some(&server), Need::Known).await?;
                 Report::Logs(self.local()?.logs(&server, after)?)
             }
             Request::Restart(restart) => {
-                discover::catalog_of(&self, Some(&restart.server), Need::Known).await?;
+                lookup::catalog_of(&self, Some(&restart.server), Need::Known).await?;
                 Report::Instances(self.local()?.restart(&restart.server, restart.instance.as_deref(), self.link).await?)
             }
         }))
     }
 
-    fn local(&self) -> Result<&crate::source::local::View> {
+    fn local(&self) -> Result<&View> {
         match &self.reach {
             Reach::Local(view) => Ok(view),
             Reach::Remote(_) => Err(Code::CapabilityOperationUnsupported
                 .because("This remote does not show its processes.")
-                .next(crate::model::Next::ListServers)),
+                .next(Next::ListServers)),
         }
     }
 }

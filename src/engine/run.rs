@@ -1,10 +1,8 @@
 //! One call, from the gate to its result.
 
-use super::store::{Issuer, Store};
-use super::{Context, arguments, gate, saved, select};
-use crate::model::{
-    Call, Code, Delivery, DryRun, Json, Next, Object, Outcome, Ran, Reply, Report, Result, ServerType, text,
-};
+use super::store::Issuer;
+use super::{Context, arguments, gate, links, saved, select};
+use crate::model::{Call, Code, Delivery, DryRun, Error, Ran, Reply, Report, Result};
 use crate::source::{Answer, Cleared};
 
 pub async fn run(context: &Context<'_>, mut call: Call) -> Result<Reply> {
@@ -23,24 +21,14 @@ pub async fn run(context: &Context<'_>, mut call: Call) -> Result<Reply> {
         })));
     }
 
-    let mut must_ask = needs_confirmation;
+    if needs_confirmation && !call.options.confirmed {
+        Box::pin(gate::confirm(context, &mut call, &arguments)).await?;
+    }
     let Answer { outcome, notices, instance } = loop {
-        if must_ask && !call.options.confirmed {
-            Box::pin(gate::confirm(context, &call, &arguments)).await?;
-            call.options.confirmed = true;
-        }
-        match context
-            .reach
-            .call(&Cleared { call: &call, tool: &tool, arguments: arguments.clone() }, context.link)
-            .await
-        {
-            // A remote's own policy asks for it.
-            Err(error)
-                if error.code == Code::ConfirmationRequired
-                    && error.delivery == Some(Delivery::NotSent)
-                    && !call.options.confirmed =>
-            {
-                must_ask = true
+        let cleared = Cleared { call: &call, tool: &tool, arguments: arguments.clone() };
+        match context.reach.call(&cleared, context.link).await {
+            Err(error) if remote_wants_confirmation(&error) && !call.options.confirmed => {
+                Box::pin(gate::confirm(context, &mut call, &arguments)).await?;
             }
             answer => break answer?,
         }
@@ -48,7 +36,7 @@ pub async fn run(context: &Context<'_>, mut call: Call) -> Result<Reply> {
 
     let issuer = Issuer { tool: call.tool.clone(), safety: tool.safety };
     let mut ran = Ran { tool: call.tool, outcome, selected: false, saved: None, notices, server_type, instance };
-    note_links(context, &issuer, &ran.outcome);
+    links::note(context, &issuer, &ran.outcome);
     if let Some(filter) = call.options.select.filter(|_| !ran.outcome.is_error()) {
         Box::pin(saved::apply_filter(context, &issuer, &filter, &mut ran))
             .await
@@ -60,44 +48,7 @@ pub async fn run(context: &Context<'_>, mut call: Call) -> Result<Reply> {
     Ok(Reply::Ran(ran))
 }
 
-/// Remembers who issued each resource link. Only those can be read, so a link opens nothing that policy hides.
-fn note_links(context: &Context<'_>, issuer: &Issuer, outcome: &Outcome) {
-    let content = outcome.0.get("content").map_or("", Json::as_str);
-    if memchr::memmem::find(content.as_bytes(), b"\"uri\"").is_some() {
-        let store = Store::of(context);
-        outcome
-            .blocks()
-            .iter()
-            .filter_map(|block| block.field("uri"))
-            .take(1000)
-            .for_each(|uri| store.note_link(&uri, issuer));
-    }
-}
-
-/// The outcome is the backend's `resources/read` result as it came.
-pub async fn read(context: &Context<'_>, uri: &str) -> Result<Ran> {
-    let issuer = match Store::of(context).link_issuer(uri) {
-        Some(issuer) if saved::is_visible(context, &issuer).await? => issuer,
-        _ => {
-            let message =
-                format!("No result of yours has linked to {}, or the link has expired.", text::clip(uri, 200));
-            return Err(Code::ResultNotFound
-                .because(message)
-                .next(Next::Advice("Run the tool that gives the link again.".into())));
-        }
-    };
-    let result: Object = context
-        .reach
-        .read(&issuer.tool.server, uri, context.link)
-        .await
-        .map_err(|error| crate::model::Error { delivery: None, ..error })?;
-    Ok(Ran {
-        tool: issuer.tool,
-        outcome: Outcome(result),
-        selected: false,
-        saved: None,
-        notices: Vec::new(),
-        server_type: ServerType::External,
-        instance: None,
-    })
+/// A remote's own policy may ask for it, and has then run nothing.
+fn remote_wants_confirmation(error: &Error) -> bool {
+    error.code == Code::ConfirmationRequired && error.delivery == Some(Delivery::NotSent)
 }

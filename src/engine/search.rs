@@ -1,88 +1,28 @@
-//! Ranked search, and the indexes that it keeps.
+//! Search: ranked by meaning, or literal and in name order.
 
-use std::sync::{Arc, Mutex};
+mod indexes;
 
-use futures_util::future::{BoxFuture, FutureExt, Shared};
+pub use indexes::Indexes;
 
-use super::semantic::{Embedder, Meanings};
-use super::{Context, discover};
-use crate::catalog::Catalog;
+use super::{Context, inspect, lookup};
+use crate::catalog::Tool;
 use crate::catalog::cursor::checked_limit;
-use crate::catalog::ranking::Index;
-use crate::model::{self, Ranking, Result, Row, Search, SearchReport, lock};
+use crate::catalog::matching::{self, Pattern, Within};
+use crate::model::{Error, Inspect, Next, Ranking, Result, Row, Search, SearchReport, limits};
 
 const DEFAULT_LIMIT: usize = 5;
-const KEPT_INDEXES: usize = 8;
-
-#[derive(Default)]
-pub struct Indexes {
-    /// Most recently used first.
-    recent: Mutex<Vec<Arc<Indexed>>>,
-    embedder: Mutex<Option<Embedder>>,
-}
-
-/// The index of one inventory. It holds visible tools only, so a hidden one cannot even sway a score.
-struct Indexed {
-    inventory: u64,
-    servers: u64,
-    index: Shared<BoxFuture<'static, Arc<Index>>>,
-    meanings: Mutex<Option<Meanings>>,
-}
-
-impl Indexes {
-    fn of(&self, catalog: &Arc<Catalog>) -> Arc<Indexed> {
-        let mut recent = lock(&self.recent);
-        match recent.iter().position(|indexed| indexed.inventory == catalog.inventory()) {
-            Some(at) => recent[..=at].rotate_right(1),
-            None => {
-                let (inventory, catalog) = (catalog.inventory(), catalog.clone());
-                let servers =
-                    catalog.servers.iter().fold(0, |so_far, server| model::id::fingerprint((so_far, server.name())));
-                // Of the indexes over the same servers, all but the last are most likely outdated.
-                let mut alike = 0..1;
-                recent.retain(|indexed| indexed.servers != servers || alike.next().is_some());
-                recent.truncate(KEPT_INDEXES - 1);
-                let index = model::in_background(move || Arc::new(Index::new(&catalog))).boxed().shared();
-                recent.insert(0, Indexed { inventory, servers, index, meanings: Mutex::default() }.into());
-            }
-        }
-        recent[0].clone()
-    }
-
-    /// Each document's closeness to the query, once a model is there and has embedded them all.
-    async fn similarity(
-        &self,
-        context: &Context<'_>,
-        indexed: &Indexed,
-        index: &Arc<Index>,
-        query: &str,
-    ) -> Option<Vec<f32>> {
-        let (paths, settings) = (&context.engine.paths, context.reach.settings());
-        let folder =
-            settings.embedding_model.clone().or_else(|| Some(paths.pulled_model()).filter(|folder| folder.exists()))?;
-        let meanings = {
-            let mut embedder = lock(&self.embedder);
-            embedder.take_if(|embedder| !embedder.serves(&folder));
-            let embedder = embedder.get_or_insert_with(|| Embedder::start(folder, paths.cache.clone()));
-            let mut meanings = lock(&indexed.meanings);
-            meanings.take_if(|meanings| !embedder.made(meanings));
-            meanings.get_or_insert_with(|| embedder.embed(index.clone())).clone()
-        };
-        meanings.similarity(query).await
-    }
-}
 
 pub async fn ranked(context: &Context<'_>, search: Search) -> Result<SearchReport> {
-    discover::check_query(&search.query)?;
+    check_query(&search.query)?;
     let limit = checked_limit(search.limit.unwrap_or(DEFAULT_LIMIT))?;
-    let catalog = discover::searchable(context, search.server.as_deref()).await?;
+    let catalog = lookup::searchable(context, search.server.as_deref()).await?;
     let indexes = &context.engine.indexes;
     let indexed = indexes.of(&catalog);
     let index = indexed.index.clone().await;
     let similarity = indexes.similarity(context, &indexed, &index, &search.query).await;
     let ranking = if similarity.is_some() { Ranking::Semantic } else { Ranking::Lexical };
 
-    let list = discover::paged(context, &catalog, (&search.server, &search.query, ranking));
+    let list = lookup::paged(context, &catalog, (&search.server, &search.query, ranking));
     let offset = list.offset(search.cursor.as_deref())?;
     let (total, best) = index.search(&search.query, similarity.as_deref(), offset.saturating_add(limit));
     let (rows, page) = list.page(total, offset, Some(limit));
@@ -91,7 +31,7 @@ pub async fn ranked(context: &Context<'_>, search: Search) -> Result<SearchRepor
         signature: Some(hit.tool.summary().signature.clone()),
         safety: Some(hit.tool.safety),
         has_instructions: Some(catalog.server(&hit.server).is_some_and(|server| server.instructions().is_some())),
-        ..discover::row(Some(&hit.server), &hit.tool)
+        ..inspect::row(Some(&hit.server), &hit.tool)
     });
     Ok(SearchReport {
         tools: tools.collect(),
@@ -103,4 +43,50 @@ pub async fn ranked(context: &Context<'_>, search: Search) -> Result<SearchRepor
         page,
         coverage: catalog.coverage.clone(),
     })
+}
+
+pub async fn literal(
+    context: &Context<'_>,
+    server: Option<&str>,
+    query: String,
+    inspect: &Inspect,
+) -> Result<SearchReport> {
+    check_query(&query)?;
+    let Inspect { glob, include_descriptions, show_descriptions, .. } = *inspect;
+    let (limit, catalog) = (inspect::limit(inspect)?, lookup::searchable(context, server).await?);
+    let list = lookup::paged(context, &catalog, (server, &query, glob, include_descriptions));
+    let offset = list.offset(inspect.cursor.as_deref())?;
+
+    let pattern = if glob { Pattern::glob(&query) } else { Pattern::literal(&query) };
+    let found = matching::find(
+        &catalog,
+        &pattern,
+        if include_descriptions { Within::NamesAndDescriptions } else { Within::Names },
+    );
+    let (rows, page) = list.page(found.len(), offset, limit);
+    let description = |tool: &Tool| show_descriptions.then(|| tool.description.clone().unwrap_or_default());
+    let tools = found[rows]
+        .iter()
+        .map(|(server, tool)| Row { description: description(tool), ..inspect::row(Some(server.name()), tool) })
+        .collect();
+    Ok(SearchReport {
+        search: query,
+        glob,
+        include_descriptions,
+        show_descriptions,
+        ranking: None,
+        tools,
+        page,
+        coverage: catalog.coverage.clone(),
+    })
+}
+
+pub fn check_query(query: &str) -> Result<()> {
+    if query.trim().is_empty() {
+        return Err(Error::usage("The query is empty.").next(Next::ListServers));
+    }
+    match query.chars().nth(limits::QUERY_CHARS) {
+        Some(_) => Err(Error::too_large("The query", limits::QUERY_CHARS, "characters")),
+        None => Ok(()),
+    }
 }

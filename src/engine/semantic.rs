@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use crate::catalog::ranking::{Document, Index};
 use crate::model::{self, id, text};
 use crate::platform;
-use crate::platform::files::{self, Stamps};
+use crate::platform::{Stamps, files};
 
 /// Each component of a vector is stored in a byte, times this.
 const SCALE: f32 = 400.0;
@@ -100,7 +100,8 @@ struct Worker {
 
 impl Worker {
     fn new(network: Network, cache: &Path) -> Self {
-        let path = cache.join("embeddings").join(format!("{:016x}.bin", network.fingerprint));
+        let folder = cache.join("embeddings");
+        let path = folder.join(format!("{:016x}.bin", network.fingerprint));
         let record = 8 + network.dimensions;
         if std::fs::metadata(&path).is_ok_and(|file| file.len() > CACHE_BYTES || file.len() % record as u64 != 0) {
             let _ = std::fs::remove_file(&path);
@@ -110,7 +111,7 @@ impl Worker {
         let vectors = records
             .map(|(hash, vector)| (u64::from_le_bytes(*hash), vector.iter().map(|byte| byte.cast_signed()).collect()))
             .collect();
-        let _ = path.parent().map(files::create_private_dir);
+        let _ = files::create_private_dir(&folder);
         Self {
             network: network.into(),
             vectors,
@@ -124,8 +125,9 @@ impl Worker {
         for (index, progress) in queue {
             let wanted = index.documents.iter().take_while(|_| !progress.is_closed());
             let vectors: Option<Vec<_>> = wanted.map(|document| self.vector(document, &progress, &unhurried)).collect();
-            let _ =
-                vectors.map(|vectors| progress.send(Progress::Ready(self.network.clone(), vectors.concat().into())));
+            if let Some(vectors) = vectors {
+                progress.send_replace(Progress::Ready(self.network.clone(), vectors.concat().into()));
+            }
         }
     }
 
@@ -157,7 +159,9 @@ impl Worker {
         );
         let record: Vec<u8> =
             hash.to_le_bytes().into_iter().chain(vector.iter().map(|component| component.cast_unsigned())).collect();
-        let _ = self.cache.as_mut().map(|cache| cache.write_all(&record));
+        if let Some(cache) = &mut self.cache {
+            let _ = cache.write_all(&record);
+        }
         self.vectors.insert(hash, vector.clone());
         Some(vector)
     }

@@ -2,24 +2,25 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Context, discover};
+use super::{Context, lookup};
 use crate::catalog::Server;
-use crate::model::{Code, Event, Next, Result, Status, WaitReport};
-use crate::source::Need;
+use crate::model::{Code, Event, Next, Result, Status, WaitReport, text};
+use crate::source::{Need, Reach};
 
 pub async fn wait(context: &Context<'_>, server: Option<String>, timeout_ms: u64) -> Result<WaitReport> {
     let (start, limit) = (Instant::now(), Duration::from_millis(timeout_ms));
     let is_watched =
         |candidate: &&Server| server.as_ref().map_or(candidate.state.load_tracked, |name| name == candidate.name());
-    let mut has_woken = false;
+    if let Reach::Local(view) = &context.reach {
+        let catalog = lookup::catalog_of(context, server.as_deref(), Need::Known).await?;
+        for server in catalog.servers.iter().filter(is_watched) {
+            view.wake(server.name());
+        }
+    }
     loop {
         let change = context.reach.change();
-        let catalog = discover::catalog_of(context, server.as_deref(), Need::Known).await?;
+        let catalog = lookup::catalog_of(context, server.as_deref(), Need::Known).await?;
         let watched: Vec<_> = catalog.servers.iter().filter(is_watched).collect();
-        if !std::mem::replace(&mut has_woken, true) && matches!(context.reach, crate::source::Reach::Local(_)) {
-            watched.iter().for_each(|server| context.reach.wake(server.name()));
-            continue;
-        }
         let (pending, failed): (Vec<_>, Vec<_>) =
             watched.iter().copied().filter(|server| !server.state.available).partition(|server| is_on_its_way(server));
         if let Some(failed) = failed.first() {
@@ -32,8 +33,7 @@ pub async fn wait(context: &Context<'_>, server: Option<String>, timeout_ms: u64
             });
         };
         let names =
-            crate::model::text::clip(&pending.iter().map(|server| server.name()).collect::<Vec<_>>().join(", "), 200)
-                .into_owned();
+            text::clip(&pending.iter().map(|server| server.name()).collect::<Vec<_>>().join(", "), 200).into_owned();
         context.link.tell(Event::Waiting(names.clone()));
         if tokio::time::timeout(limit.saturating_sub(start.elapsed()), change).await.is_err() {
             return Err(Code::ServerWaitTimeout

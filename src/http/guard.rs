@@ -1,7 +1,6 @@
 //! The one layer in front of every route: Host, Origin, token, size and concurrency.
 
 use std::collections::HashMap;
-use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
 use axum::extract::{FromRequest, Request, State};
@@ -10,16 +9,14 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use url::Url;
 
-use super::{Service, failure};
+use super::{Service, addressing, failure};
 use crate::auth::tokens::{self, Token, Tokens};
 use crate::config::Paths;
 use crate::config::store::Stored;
-use crate::model::{self, Asker, Code, Delivery, Error, Privilege, Result, Scope, Selector, limits, lock};
-use crate::platform::files::Stamps;
+use crate::model::{self, Asker, Code, Delivery, Error, Privilege, Result, Scope, limits, lock};
+use crate::platform::Stamps;
 use crate::source::remote::IDENTITY_ROUTE;
-use crate::transport::web;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -32,7 +29,6 @@ type ByDigest = HashMap<String, Arc<Token>>;
 
 pub struct Guard {
     paths: Paths,
-    address: SocketAddr,
     /// The file is checked on each request, so a revocation takes effect at once.
     tokens: Mutex<Option<(Stamps, ByDigest)>>,
     slots: Arc<Semaphore>,
@@ -48,10 +44,9 @@ pub struct Pass {
 }
 
 impl Guard {
-    pub fn new(paths: &Paths, address: SocketAddr) -> Self {
+    pub fn new(paths: &Paths) -> Self {
         Self {
             paths: paths.clone(),
-            address,
             tokens: Mutex::default(),
             slots: Semaphore::new(limits::REQUESTS_IN_FLIGHT).into(),
         }
@@ -73,7 +68,7 @@ impl Guard {
 
 pub async fn admit(State(service): State<Arc<Service>>, mut request: Request, next: Next) -> Response {
     let refuse = |status, error: Error| failure(status, &error.delivered(Delivery::NotSent));
-    if let Err(reason) = check_addressing(&service, request.headers()) {
+    if let Err(reason) = addressing::check(&service, request.headers()) {
         return refuse(
             StatusCode::FORBIDDEN,
             Code::AuthForbidden
@@ -111,7 +106,7 @@ pub async fn admit(State(service): State<Arc<Service>>, mut request: Request, ne
         );
     };
     let mut asker = Asker::clone(&service.own);
-    asker.scope = match scope_in(request.uri().query().unwrap_or_default()) {
+    asker.scope = match Scope::from_query(request.uri().query().unwrap_or_default()) {
         Ok(scope) => scope,
         Err(error) => return refuse(StatusCode::BAD_REQUEST, error),
     };
@@ -128,64 +123,6 @@ pub async fn admit(State(service): State<Arc<Service>>, mut request: Request, ne
 
 pub fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
-}
-
-/// Stops a web page from reaching us, directly or by rebinding its own name to our address.
-fn check_addressing(service: &Service, headers: &HeaderMap) -> Result<(), &'static str> {
-    let is_named = |url: &Url| {
-        url.host_str()
-            .is_some_and(|host| service.settings.allowed_hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(host)))
-    };
-    let is_own_host = |host: &str| {
-        // A bare address cannot be rebound.
-        let is_own = |url: Url| {
-            web::is_loopback(&url)
-                || is_named(&url)
-                || (url.domain().is_none() && !service.guard.address.ip().is_loopback())
-        };
-        host.parse().is_ok_and(|address: SocketAddr| address.ip().is_loopback())
-            || (!host.contains(['@', '/']) && Url::parse(&format!("http://{host}")).is_ok_and(is_own))
-    };
-    let is_own_origin = |origin: &HeaderValue| {
-        origin
-            .to_str()
-            .ok()
-            .and_then(|origin| Url::parse(origin).ok())
-            .is_some_and(|url| web::is_loopback(&url) || is_named(&url))
-    };
-    if !text(headers, header::HOST.as_str()).is_some_and(is_own_host) {
-        return Err("The Host header does not name this server.");
-    }
-    headers.get(header::ORIGIN).is_none_or(is_own_origin).then_some(()).ok_or("Requests from that Origin are refused.")
-}
-
-/// How the caller narrows its own view.
-fn scope_in(query: &str) -> Result<Scope> {
-    let mut scope = Scope::default();
-    for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
-        let value = value.into_owned();
-        let selector = match &*name {
-            "preset" => Selector::Preset(value),
-            "tag-filter" | "filter" => Selector::TagFilter(value),
-            "tags" => Selector::Tags(value),
-            other => {
-                match other {
-                    "allow" => scope.policy.allow.get_or_insert_default().push(value),
-                    "deny" => scope.policy.deny.push(value),
-                    "confirm" => scope.policy.confirm.push(value),
-                    "read-only" | "readOnly" | "read_only" | "readonly" => {
-                        scope.policy.read_only |= !matches!(value.as_str(), "false" | "0")
-                    }
-                    _ => {}
-                }
-                continue;
-            }
-        };
-        if scope.selector.replace(selector).is_some() {
-            return Err(Selector::conflict());
-        }
-    }
-    Ok(scope)
 }
 
 fn too_large() -> Error {

@@ -3,31 +3,27 @@
 //! A session id carries all that we need to remember of a client, so no session is stored, none can
 //! pile up, and any replica can take any request.
 
-use std::convert::Infallible;
+mod exchange;
+
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Extension;
-use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use futures_util::future::BoxFuture;
-use futures_util::{FutureExt, StreamExt, stream};
+use exchange::Exchange;
+use futures_util::FutureExt;
 use rmcp::ErrorData;
 use rmcp::model::{ErrorCode, ProtocolVersion};
 use tokio::sync::mpsc;
 
 use super::guard::{Pass, Payload, text};
 use super::{Service, Sessions, json_response};
-use crate::mcp::{self, Abilities, Answer, Client};
+use crate::mcp::{self, Abilities, Client, Era};
 use crate::model::{Json, Object, id};
 use crate::transport::lines::Line;
-use crate::transport::{Frame, Message};
-use crate::transport::{headers, meta};
+use crate::transport::{Frame, Message, headers, meta};
 
-/// A silent call gets a comment this often, so that proxies keep its connection.
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
 const SESSION_LENGTH: usize = 26;
 
 pub async fn post(
@@ -61,11 +57,11 @@ pub async fn post(
         }
         Err(malformed) => return refuse(StatusCode::BAD_REQUEST, malformed.id.as_ref(), mcp::refusal(&malformed)),
     };
-    let is_modern = match check_headers(&head, &method, &params) {
+    let era = match check_headers(&head, &method, &params) {
         _ if abilities.is_none() && method != "initialize" => {
             return refuse(StatusCode::NOT_FOUND, Some(&id), ErrorData::invalid_request("Session not found.", None));
         }
-        Ok(is_modern) => is_modern,
+        Ok(era) => era,
         Err(error) => return refuse(StatusCode::BAD_REQUEST, Some(&id), error),
     };
     let new_session = (method == "initialize" && service.settings.sessions == Sessions::Issued)
@@ -82,7 +78,7 @@ pub async fn post(
             () = service.runtime.leaving.cancelled(), if is_subscription => None,
         }
     };
-    let mut response = Exchange { id, answer: Some(answer.boxed()), last: None, interim }.respond(is_modern).await;
+    let mut response = Exchange::new(id, answer.boxed(), interim).respond(era).await;
     response
         .headers_mut()
         .extend(new_session.map(|session| (header::HeaderName::from_static(headers::SESSION), session)));
@@ -100,11 +96,13 @@ fn abilities_in(session: &str) -> Option<Abilities> {
     digit.parse().ok().map(|digit: u8| Abilities { form: digit & 1 != 0, url: digit & 2 != 0 })
 }
 
-/// Returns whether the request is of revision 2026-07-28, whose headers must agree with its body.
-fn check_headers(head: &HeaderMap, method: &str, params: &Object) -> Result<bool, ErrorData> {
+/// From revision 2026-07-28 on, a request's headers must agree with its body.
+fn check_headers(head: &HeaderMap, method: &str, params: &Object) -> Result<Era, ErrorData> {
     let meta = params.object("_meta").unwrap_or_default();
     let (stated, in_body) = (text(head, headers::VERSION), meta.text(meta::VERSION));
-    let Some(version) = in_body.as_deref().or(stated).filter(|_| method != "initialize") else { return Ok(false) };
+    let Some(version) = in_body.as_deref().or(stated).filter(|_| method != "initialize") else {
+        return Ok(Era::Legacy);
+    };
     let Some(known) = ProtocolVersion::KNOWN_VERSIONS.iter().find(|known| known.as_str() == version) else {
         return Err(ErrorData::unsupported_protocol_version(
             Json::from(version).decode().unwrap_or_default(),
@@ -112,7 +110,7 @@ fn check_headers(head: &HeaderMap, method: &str, params: &Object) -> Result<bool
         ));
     };
     if known.has_initialize() {
-        return Ok(false);
+        return Ok(Era::Legacy);
     }
     if in_body.is_none() || meta.object(meta::CAPABILITIES).is_none() {
         return Err(ErrorData::invalid_params(
@@ -132,63 +130,6 @@ fn check_headers(head: &HeaderMap, method: &str, params: &Object) -> Result<bool
             format!("The {name} header is missing or does not match the body."),
             None,
         )),
-        None => Ok(true),
-    }
-}
-
-/// A request under way. It lives in the response, so a client that hangs up cancels it.
-struct Exchange {
-    id: Json,
-    answer: Option<BoxFuture<'static, Option<Answer>>>,
-    last: Option<Answer>,
-    interim: mpsc::UnboundedReceiver<Frame>,
-}
-
-enum Output {
-    Interim(Frame),
-    Silence,
-    Last(Answer),
-}
-
-impl Exchange {
-    /// Plain JSON, unless something must be said before the answer.
-    async fn respond(mut self, is_modern: bool) -> Response {
-        let first = match self.next().await {
-            Some(Output::Last(answer)) => {
-                let is_unknown =
-                    is_modern && answer.as_ref().is_err_and(|error| error.code == ErrorCode::METHOD_NOT_FOUND);
-                return json_response(
-                    if is_unknown { StatusCode::NOT_FOUND } else { StatusCode::OK },
-                    mcp::frame(&self.id, &answer),
-                );
-            }
-            first => first,
-        };
-        let id = self.id.clone();
-        let rest = stream::unfold(self, async |mut exchange| Some((exchange.next().await?, exchange)));
-        let event = |frame: Frame| {
-            ["event: message\ndata: ".into()].into_iter().chain(frame.text("\n\n").into_parts()).collect()
-        };
-        let events = stream::iter(first).chain(rest).flat_map(move |output| {
-            stream::iter(match output {
-                Output::Interim(frame) => event(frame),
-                Output::Last(answer) => event(mcp::frame(&id, &answer)),
-                Output::Silence => vec![bytes::Bytes::from_static(b":\n\n")],
-            })
-        });
-        let head = [("content-type", "text/event-stream"), ("cache-control", "no-cache"), ("x-accel-buffering", "no")];
-        (head, Body::from_stream(events.map(Ok::<_, Infallible>))).into_response()
-    }
-
-    async fn next(&mut self) -> Option<Output> {
-        if let Some(answer) = &mut self.answer {
-            tokio::select! {
-                biased;
-                last = answer => (self.last, self.answer) = (last, None),
-                Some(frame) = self.interim.recv() => return Some(Output::Interim(frame)),
-                () = tokio::time::sleep(KEEP_ALIVE) => return Some(Output::Silence),
-            }
-        }
-        self.interim.try_recv().ok().map(Output::Interim).or_else(|| self.last.take().map(Output::Last))
+        None => Ok(Era::Modern),
     }
 }

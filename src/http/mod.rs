@@ -1,8 +1,10 @@
 //! The HTTP face: MCP at `/mcp`, REST at `/api/v1`, and what operators need.
 
+mod addressing;
 mod guard;
 mod mcp;
 mod operations;
+mod responses;
 mod rest;
 
 use std::net::SocketAddr;
@@ -10,22 +12,17 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::Router;
-use axum::body::Body;
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::serve::ListenerExt;
 pub use guard::Access;
 use guard::Guard;
-use serde_json::json;
+use responses::{failure, json_response, ok};
 use tokio::net::TcpListener;
 use tower_http::catch_panic::CatchPanicLayer;
 
-use crate::model::{Asker, Caller, Code, Error, Json, Reply, Request, Result, Scope};
-use crate::render::Voice;
+use crate::model::{Asker, Caller, Reply, Request, Result, Scope};
 use crate::runtime::server::Runtime;
 use crate::source::remote::IDENTITY_ROUTE;
-use crate::transport::Frame;
 
 pub struct Settings {
     pub access: Access,
@@ -49,6 +46,7 @@ pub enum Sessions {
 
 struct Service {
     runtime: Arc<Runtime>,
+    address: SocketAddr,
     guard: Guard,
     /// The view of `serve` itself, which every caller's narrows.
     own: Arc<Asker>,
@@ -67,9 +65,10 @@ pub fn spawn(runtime: &Arc<Runtime>, listener: TcpListener, address: SocketAddr,
         owner: "anonymous".into(),
     });
     engine.start_static_servers(&own)?;
-    let guard = Guard::new(&engine.paths, address);
+    let guard = Guard::new(&engine.paths);
     let service = Arc::new(Service {
         runtime: runtime.clone(),
+        address,
         guard,
         own,
         settings,
@@ -108,52 +107,5 @@ pub fn spawn(runtime: &Arc<Runtime>, listener: TcpListener, address: SocketAddr,
 impl Service {
     async fn ask(&self, asker: &Arc<Asker>, request: Request) -> Result<Reply> {
         self.runtime.face.engine.start(asker, request).finish().await
-    }
-}
-
-fn json_response(status: StatusCode, frame: Frame) -> Response {
-    let body = match frame.into_parts().collect::<Vec<_>>() {
-        mut parts if parts.len() == 1 => Body::from(parts.remove(0)),
-        parts => {
-            Body::from_stream(futures_util::stream::iter(parts.into_iter().map(Ok::<_, std::convert::Infallible>)))
-        }
-    };
-    (status, [(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"))], body).into_response()
-}
-
-fn ok(body: impl Into<Json>) -> Response {
-    json_response(StatusCode::OK, Frame::default().json(&body.into()))
-}
-
-/// `error` is a string, which is where scripts written for 1MCP look first.
-fn failure(status: StatusCode, error: &Error) -> Response {
-    let mut body = json!({ "error": error.message, "code": error.code, "delivery": error.delivery, "hint": error.next.as_ref().map(|next| Voice::plain_shell().hint(next)), "next": error.next });
-    body.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-    json_response(status, Frame::default().json(&body.into()))
-}
-
-impl IntoResponse for Error {
-    fn into_response(self) -> Response {
-        let status = match self.code {
-            Code::ValidationOptions | Code::ValidationFailed | Code::CursorInvalid | Code::SelectFailed => {
-                StatusCode::BAD_REQUEST
-            }
-            Code::PolicyDenied | Code::AuthForbidden | Code::AdminSessionRequired => StatusCode::FORBIDDEN,
-            Code::ServerNotFound | Code::ToolNotFound | Code::ResultNotFound | Code::BackendInstanceNotFound => {
-                StatusCode::NOT_FOUND
-            }
-            Code::ConfirmationRequired | Code::ConfirmationDeclined | Code::BackendInstanceAmbiguous => {
-                StatusCode::CONFLICT
-            }
-            Code::LimitExceeded => StatusCode::PAYLOAD_TOO_LARGE,
-            // Here it is a backend that refused our credentials, not we the caller's.
-            Code::BackendError | Code::TransportError | Code::AuthRequired => StatusCode::BAD_GATEWAY,
-            Code::ServerLoading | Code::ServerUnavailable | Code::ServerAwaitingOauth => {
-                StatusCode::SERVICE_UNAVAILABLE
-            }
-            Code::RequestTimeout | Code::ServerWaitTimeout => StatusCode::GATEWAY_TIMEOUT,
-            _ => StatusCode::INTERNAL_SERVER_ERROR,
-        };
-        failure(status, &self)
     }
 }

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{Access, Service, ok};
 use crate::config::{Document, Paths};
-use crate::model::{Error, Reply, Report, Request, Result, Status, id};
+use crate::model::{Error, Reply, Request, Result, ServerList, Status, id};
 
 /// The id that clients pin. It lies beside the config, so replicas that share the folder share it.
 pub fn scope_id(paths: &Paths) -> Result<String> {
@@ -44,10 +44,8 @@ pub async fn identity(State(service): State<Arc<Service>>) -> Response {
 }
 
 pub async fn health(State(service): State<Arc<Service>>) -> Response {
-    let list = match service.ask(&service.own, Request::Inspect(Default::default())).await {
-        Ok(Reply::Report(Report::Servers(list))) => Some(list.servers),
-        _ => None,
-    };
+    let reply = service.ask(&service.own, Request::Inspect(Default::default())).await;
+    let list = reply.and_then(Reply::into_report).ok().map(|list: ServerList| list.servers);
     let states: Vec<_> =
         list.iter().flatten().map(|summary| &summary.state).filter(|state| state.status != Status::Disabled).collect();
     let (total, healthy) = (states.len(), states.iter().filter(|state| state.available).count());

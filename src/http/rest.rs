@@ -1,5 +1,7 @@
 //! `/api/v1`, in the shapes that scripts written for 1MCP read.
 
+mod invoke;
+
 use std::sync::Arc;
 
 use axum::Extension;
@@ -7,6 +9,7 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use axum::response::Response;
+pub use invoke::invoke;
 use serde::Deserialize;
 use serde_json::json;
 use wildmatch::WildMatch;
@@ -15,9 +18,8 @@ use super::guard::{Pass, Payload};
 use super::{Service, json_response, ok};
 use crate::catalog::cursor::{Paged, checked_limit};
 use crate::model::{
-    self, Bound, Call, CallOptions, Code, Delivery, Effort, Error, Input, Inspect, Json, Object, Privilege,
+    self, Code, Effort, Error, Inspect, Json, Object, Privilege, Report, Request, Result, Search, ServerList, ToolList,
 };
-use crate::model::{Reply, Report, Request, Result, Search, ToolRef};
 use crate::render::{self, Voice};
 use crate::transport::Frame;
 
@@ -31,7 +33,7 @@ fn parameters<T>(query: Parameters<T>) -> Result<T> {
 }
 
 impl Service {
-    async fn report(&self, pass: &Pass, request: Request) -> Result<Report> {
+    async fn report<T: TryFrom<Report>>(&self, pass: &Pass, request: Request) -> Result<T> {
         self.ask(&pass.asker, request).await?.into_report()
     }
 }
@@ -41,8 +43,8 @@ pub async fn inspect(
     Extension(pass): Extension<Pass>,
     query: Parameters<Inspect>,
 ) -> Result<Response> {
-    let report = service.report(&pass, Request::Inspect(parameters(query)?)).await?;
-    let mut body = Json::of(&report).object().unwrap_or_default();
+    let report: Report = service.report(&pass, Request::Inspect(parameters(query)?)).await?;
+    let mut body = Object::of(&report);
     let qualified = |server: &str, row: Object| {
         let name =
             format!("{}_1mcp_{}", row.text("server").unwrap_or(server.into()), row.text("tool").unwrap_or_default());
@@ -65,23 +67,20 @@ pub async fn search(
     Extension(pass): Extension<Pass>,
     query: Parameters<Search>,
 ) -> Result<Response> {
-    Ok(ok(Json::of(&service.report(&pass, Request::Search(parameters(query)?)).await?)))
+    Ok(ok(Json::of(&service.report::<Report>(&pass, Request::Search(parameters(query)?)).await?)))
 }
 
 pub async fn servers(State(service): Serviced, Extension(pass): Extension<Pass>) -> Result<Response> {
-    Ok(ok(render::json(&service.report(&pass, Request::Inspect(Inspect::default())).await?)))
+    Ok(ok(render::json(&service.report::<Report>(&pass, Request::Inspect(Inspect::default())).await?)))
 }
 
 pub async fn instructions(State(service): Serviced, Extension(pass): Extension<Pass>) -> Result<Response> {
-    let Report::Servers(list) = service.report(&pass, Request::Instructions).await? else {
-        return Err(Reply::unexpected());
-    };
+    let list: ServerList = service.report(&pass, Request::Instructions).await?;
     let detail = |summary: &model::Summary| {
         let mut detail = json!(summary);
-        list.server_instructions
-            .get(&summary.state.server)
-            .into_iter()
-            .for_each(|text| detail["instructions"] = json!(text));
+        if let Some(text) = list.server_instructions.get(&summary.state.server) {
+            detail["instructions"] = json!(text);
+        }
         detail
     };
     let formatting = json!({ "servers": list.servers, "details": list.servers.iter().map(detail).collect::<Vec<_>>() });
@@ -104,11 +103,8 @@ pub async fn tools(
     query: Parameters<ToolsQuery>,
 ) -> Result<Response> {
     let ToolsQuery { server, pattern, limit, cursor } = parameters(query)?;
-    let Report::Tools(list) =
-        service.report(&pass, Request::Tools { server: server.clone(), effort: Effort::StartServers }).await?
-    else {
-        return Err(Reply::unexpected());
-    };
+    let list: ToolList =
+        service.report(&pass, Request::Tools { server: server.clone(), effort: Effort::StartServers }).await?;
     let glob = pattern.as_deref().map(WildMatch::new);
     let is_wanted = |tool: &Json| {
         glob.as_ref()
@@ -139,7 +135,9 @@ pub async fn tools(
         .with("totalCount", json!(page.total_tools))
         .with("hasMore", json!(page.has_more))
         .with("servers", json!(names));
-    page.next_cursor.iter().for_each(|cursor| body.set("nextCursor", cursor.as_str()));
+    if let Some(cursor) = &page.next_cursor {
+        body.set("nextCursor", cursor.as_str());
+    }
     let degraded: Vec<_> = list.coverage.sources.iter().map(|gap| &gap.server).collect();
     Ok(ok(body.with("complete", json!(list.coverage.complete)).with("degradedServers", json!(degraded))))
 }
@@ -154,9 +152,7 @@ pub async fn resource(
     Extension(pass): Extension<Pass>,
     query: Parameters<ResourceQuery>,
 ) -> Result<Response> {
-    let Reply::Ran(ran) = service.ask(&pass.asker, Request::Read { uri: parameters(query)?.uri }).await? else {
-        return Err(Reply::unexpected());
-    };
+    let ran = service.ask(&pass.asker, Request::Read { uri: parameters(query)?.uri }).await?.into_ran()?;
     Ok(json_response(StatusCode::OK, Frame::default().object(&ran.outcome.0)))
 }
 
@@ -174,52 +170,6 @@ pub async fn query(
         needed if needed > pass.privilege => Err(Code::AuthForbidden
             .because("That needs an admin token.")
             .advice("Make one where the runtime runs, with `toolspan token create NAME --admin`.")),
-        _ => Ok(ok(Json::of(&service.report(&pass, request).await?))),
+        _ => Ok(ok(Json::of(&service.report::<Report>(&pass, request).await?))),
     }
-}
-
-pub async fn invoke(
-    State(service): Serviced,
-    Extension(pass): Extension<Pass>,
-    Payload(body): Payload,
-) -> Result<Response> {
-    let call =
-        model::by_size(body.len(), || call_in(body)).await.map_err(|error| error.delivered(Delivery::NotSent))?;
-    let mut ran = match service.ask(&pass.asker, Request::Run(Call { trace: pass.trace.clone(), ..call })).await? {
-        Reply::Ran(ran) => ran,
-        Reply::Report(dry_run) => return Ok(ok(Json::of(&dry_run))),
-    };
-    render::outcome::bound(&mut ran, &Voice::plain_shell());
-    let mut frame = Frame::default().text(r#"{"result":"#).object(&ran.outcome.0);
-    frame = frame
-        .text(r#","server":"#)
-        .json(&Json::of(&ran.tool.server))
-        .text(r#","tool":"#)
-        .json(&Json::of(&ran.tool.tool));
-    if !ran.notices.is_empty() {
-        frame = frame.text(r#","notices":"#).json(&Json::of(&ran.notices));
-    }
-    if let Some(saved) = &ran.saved {
-        frame = frame.text(r#","saved":"#).json(&Json::of(saved));
-    }
-    Ok(json_response(StatusCode::OK, frame.text("}")))
-}
-
-/// An unknown key is refused: a misspelled `dryRun` must not run the tool.
-fn call_in(body: bytes::Bytes) -> Result<Call> {
-    let advice = "Send {\"tool\": \"server/tool\", \"args\": {…}}.";
-    let mut fields =
-        Object::parse(body).ok_or_else(|| Error::usage("The body is not a JSON object.").advice(advice))?;
-    let (tool, args, bound) = (fields.remove("tool"), fields.remove("args"), fields.remove("maxResultBytes"));
-    // 1MCP's clients describe their project here. A remote caller never chooses a backend's directory or variables.
-    fields.remove("_meta");
-    let options: CallOptions = serde_json::from_str(fields.to_json().as_str())
-        .map_err(|error| Error::usage(format!("The body is invalid: {error}.")).advice(advice))?;
-    Ok(Call {
-        tool: ToolRef::parse(&tool.as_ref().and_then(Json::text).unwrap_or_default())?,
-        input: Input::Given { args: args.filter(|args| !args.is_null()), pairs: Vec::new() },
-        options,
-        bound: bound.and_then(|bytes| bytes.decode()).filter(|bytes| *bytes > 0).map(Bound::Bytes),
-        trace: None,
-    })
 }

@@ -9,10 +9,12 @@ use tokio::sync::oneshot;
 
 use super::results::{self, Reader};
 use super::{Abilities, Answer, Client, Era, Face, meta_tools};
-use crate::model::{Error, Event, Json, Object, Question, Request, Result, Running, Step, id, limits, lock, text};
-use crate::transport::Frame;
+use crate::model::{
+    Error, Event, Json, Object, Privilege, Question, Request, Result, Running, Step, checked_trace, id, limits, lock,
+    text,
+};
 use crate::transport::lines::Outbox;
-use crate::transport::meta;
+use crate::transport::{Frame, meta};
 
 const QUESTION_KEY: &str = "question";
 
@@ -69,10 +71,9 @@ impl Conversations {
         let unknown =
             || ErrorData::invalid_params("That requestState is unknown, used or expired. Nothing was run again.", None);
         let Open { answer, parked, .. } = self.take(client, name).ok_or_else(unknown)?;
-        let _ = params
-            .object("inputResponses")
-            .and_then(|all| all.get(QUESTION_KEY).cloned())
-            .map(|response| answer.send(response));
+        if let Some(response) = params.object("inputResponses").and_then(|mut all| all.remove(QUESTION_KEY)) {
+            let _ = answer.send(response);
+        }
         parked.ok_or_else(unknown)
     }
 }
@@ -144,7 +145,7 @@ fn input_required(name: &str, question: Object) -> Object {
 /// The outer error is the protocol's. The inner one goes to the model, which can act on it.
 fn request(client: &Client, params: &Object, meta: &Object) -> Result<Result<Request>, ErrorData> {
     if let Some(query) = meta.get(meta::REQUEST) {
-        let query = query.decode::<Request>().filter(|query| query.privilege() == crate::model::Privilege::Look);
+        let query = query.decode::<Request>().filter(|query| query.privilege() == Privilege::Look);
         return Ok(query.ok_or_else(|| {
             Error::usage("That request cannot be made over MCP.").advice("Make it where the runtime runs.")
         }));
@@ -158,7 +159,7 @@ fn request(client: &Client, params: &Object, meta: &Object) -> Result<Result<Req
         )
     })?;
     if let Ok(Request::Run(call)) = &mut request {
-        call.trace = meta.text("traceparent").as_deref().and_then(crate::model::checked_trace).or(client.trace.clone());
+        call.trace = meta.text(meta::TRACE).as_deref().and_then(checked_trace).or(client.trace.clone());
         // `_meta` is the client program's, out of a model's reach.
         if let Some(options) = meta.get(meta::OPTIONS).and_then(Json::decode) {
             (call.options, call.bound) = (options, None);

@@ -166,6 +166,16 @@ impl Error {
         self.delivery = Some(delivery);
         self
     }
+
+    /// For an error that does not say yet how far the call got.
+    pub fn or_delivered(self, delivery: Delivery) -> Self {
+        Self { delivery: self.delivery.or(Some(delivery)), ..self }
+    }
+
+    /// For a request that was no call, and so has no delivery to report.
+    pub fn of_query(self) -> Self {
+        Self { delivery: None, ..self }
+    }
 }
 
 impl fmt::Display for Error {

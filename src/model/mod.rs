@@ -1,5 +1,6 @@
 //! The values that every layer shares: what is asked, what is answered and what can go wrong.
 
+mod asker;
 mod error;
 pub mod id;
 mod json;
@@ -11,6 +12,7 @@ mod report;
 mod request;
 pub mod text;
 
+pub use asker::{Asker, Caller, Scope, Selector};
 pub use error::{Code, Delivery, Error, Next, Result};
 pub use json::{Json, Object, Scanner, utf8};
 pub use link::{Event, Link, Question, Running, Step};

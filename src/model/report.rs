@@ -14,11 +14,17 @@ pub enum Reply {
 }
 
 impl Reply {
-    pub fn into_report(self) -> Result<Report> {
-        if let Self::Report(report) = self { Ok(report) } else { Err(Self::unexpected()) }
+    /// The report, or its body of one kind.
+    pub fn into_report<T: TryFrom<Report>>(self) -> Result<T> {
+        let Self::Report(report) = self else { return Err(Self::unexpected()) };
+        report.try_into().map_err(|_| Self::unexpected())
     }
 
-    pub fn unexpected() -> Error {
+    pub fn into_ran(self) -> Result<Ran> {
+        if let Self::Ran(ran) = self { Ok(ran) } else { Err(Self::unexpected()) }
+    }
+
+    fn unexpected() -> Error {
         Error::failed("The runtime answered with something else than was asked for.").command("serve --restart")
     }
 }
@@ -30,6 +36,14 @@ macro_rules! reports {
         pub enum Report {
             $(#[serde(rename = $kind)] $variant($body),)*
         }
+
+        $(impl TryFrom<Report> for $body {
+            type Error = Report;
+
+            fn try_from(report: Report) -> Result<Self, Report> {
+                if let Report::$variant(body) = report { Ok(body) } else { Err(report) }
+            }
+        })*
 
         // Serde's own tagged decoding buffers the fields, which raw JSON does not survive.
         impl<'de> Deserialize<'de> for Report {

@@ -1,13 +1,10 @@
-//! What a face asks of the engine, and who is asking.
+//! What a face asks of the engine.
 
-use std::collections::BTreeMap;
 use std::fmt;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Json, Next, Policy, Result};
+use super::{Error, Json, Next, Result};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Request {
@@ -192,98 +189,4 @@ pub enum Input {
 pub enum Bound {
     Bytes(usize),
     Chars(usize),
-}
-
-/// Who makes a request, and through which filters they see.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Asker {
-    pub caller: Arc<Caller>,
-    /// The caller's own choice.
-    pub scope: Scope,
-    /// What the caller's token, or the `serve` command, confines it to.
-    pub bounds: Vec<Scope>,
-    /// Whose saved results and resource links these are.
-    pub owner: String,
-}
-
-impl Asker {
-    pub fn local(caller: Caller, scope: Scope) -> Self {
-        Self { caller: Arc::new(caller), scope, bounds: Vec::new(), owner: "local".into() }
-    }
-}
-
-/// The surroundings from which backends get their directory and variables.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Caller {
-    pub cwd: PathBuf,
-    /// The project's root. HTTP callers have none, and so no templates or project servers.
-    pub project: Option<PathBuf>,
-    pub env: BTreeMap<String, String>,
-    /// Tells one stdio client from another, for `perClient` templates.
-    pub client: Option<String>,
-}
-
-impl Caller {
-    pub fn directory(&self) -> &Path {
-        self.project.as_deref().unwrap_or(&self.cwd)
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Scope {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub selector: Option<Selector>,
-    #[serde(skip_serializing_if = "Policy::is_empty")]
-    pub policy: Policy,
-}
-
-impl Scope {
-    /// As flags or query parameters.
-    pub fn parameters(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        let policy = &self.policy;
-        let globs = [
-            ("allow", policy.allow.as_deref().unwrap_or_default()),
-            ("deny", &policy.deny),
-            ("confirm", &policy.confirm),
-        ];
-        let globs = globs.into_iter().flat_map(|(name, globs)| globs.iter().map(move |glob| (name, glob.as_str())));
-        self.selector
-            .iter()
-            .map(Selector::parameter)
-            .chain(globs)
-            .chain(policy.read_only.then_some(("read-only", "true")))
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Selector {
-    Preset(String),
-    TagFilter(String),
-    Tags(String),
-}
-
-impl Selector {
-    pub fn one_of(preset: Option<String>, tag_filter: Option<String>, tags: Option<String>) -> Result<Option<Self>> {
-        let mut given =
-            [preset.map(Self::Preset), tag_filter.map(Self::TagFilter), tags.map(Self::Tags)].into_iter().flatten();
-        match (given.next(), given.next()) {
-            (first, None) => Ok(first),
-            _ => Err(Self::conflict()),
-        }
-    }
-
-    pub fn conflict() -> Error {
-        Error::usage("Only one of preset, tag-filter and tags can be used at a time.").advice("Drop all but one.")
-    }
-
-    /// Its name as a flag or a query parameter, and its value.
-    pub fn parameter(&self) -> (&'static str, &str) {
-        match self {
-            Self::Preset(name) => ("preset", name),
-            Self::TagFilter(expression) => ("tag-filter", expression),
-            Self::Tags(list) => ("tags", list),
-        }
-    }
 }

@@ -2,11 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use std::sync::Mutex;
-use std::time::{Duration, Instant, SystemTime};
+use std::path::Path;
+use std::time::Duration;
 
-use crate::model::{Code, Error, Result, lock as lock_mutex};
+use crate::model::{Code, Error, Result, id};
 
 /// The text of a file, or nothing if there is none. A byte order mark is honoured and removed.
 pub fn read_text(path: &Path) -> Result<Option<String>> {
@@ -66,7 +65,7 @@ pub fn lock_file(name: &str) -> Result<File> {
 pub fn lock(activity: &str, path: &Path) -> Result<File> {
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
     // The name alone, since the folder may not exist yet and so has no one spelling.
-    let file = lock_file(&format!("{activity}-{:x}", crate::model::id::fingerprint(path.file_name())))?;
+    let file = lock_file(&format!("{activity}-{:x}", id::fingerprint(path.file_name())))?;
     file.lock().map_err(|error| Error::file("lock", &path, error))?;
     Ok(file)
 }
@@ -102,45 +101,4 @@ pub fn prune(folder: &Path, is_chosen: impl Fn(&Path) -> bool, most_age: Duratio
             let _ = fs::remove_file(path);
         }
     }
-}
-
-/// Files as they were when something was derived from them. A `stat` each replaces a watcher.
-pub struct Stamps {
-    files: Vec<(PathBuf, Option<Stamp>)>,
-    /// When a run of checks began that all found no change, and how many it has had.
-    run: Mutex<(Instant, u32)>,
-}
-
-type Stamp = (Option<SystemTime>, u64, u64);
-
-impl Stamps {
-    /// Take these before reading the files, so that an edit in between is noticed later.
-    pub fn of(paths: impl IntoIterator<Item = PathBuf>) -> Self {
-        Self {
-            files: paths.into_iter().map(|path| (path.clone(), stamp(&path))).collect(),
-            run: (Instant::now(), 0).into(),
-        }
-    }
-
-    pub fn add(&mut self, path: &Path) {
-        if self.files.iter().all(|(known, _)| known != path) {
-            self.files.push((path.into(), stamp(path)));
-        }
-    }
-
-    /// Asked more than three times in a millisecond, it stops looking for the rest of that millisecond.
-    pub fn are_current(&self) -> bool {
-        let (mut run, now) = (lock_mutex(&self.run), Instant::now());
-        if now - run.0 > Duration::from_millis(1) {
-            *run = (now, 0);
-        }
-        let are_current = run.1 >= 3 || self.files.iter().all(|(path, then)| stamp(path) == *then);
-        run.1 = if are_current { run.1 + 1 } else { 0 };
-        are_current
-    }
-}
-
-fn stamp(path: &Path) -> Option<Stamp> {
-    let file = fs::metadata(path).ok()?;
-    Some((file.modified().ok(), file.len(), super::file_identity(&file)))
 }

@@ -1,6 +1,9 @@
 //! Everything that depends on the operating system.
 
 pub mod files;
+mod stamps;
+
+pub use stamps::Stamps;
 
 #[cfg(unix)]
 mod unix;

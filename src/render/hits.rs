@@ -2,9 +2,10 @@
 
 use super::readable::{first_sentence, safety};
 use super::{Voice, terminal};
-use crate::model::{SearchReport, text};
+use crate::model::{Next, SearchReport, text};
 
 const HITS_WITH_SIGNATURES: usize = 3;
+const NAMED_GAPS: usize = 10;
 
 pub fn hits(report: &SearchReport, voice: &Voice) -> String {
     let (mut lines, mut instructed) = (Vec::new(), Vec::new());
@@ -28,18 +29,21 @@ pub fn hits(report: &SearchReport, voice: &Voice) -> String {
         }
     }
     if lines.is_empty() {
-        lines.push(format!("No tool matches. Try other words. {}", voice.hint(&crate::model::Next::ListServers)));
+        lines.push(format!("No tool matches. Try other words. {}", voice.hint(&Next::ListServers)));
     }
-    lines.extend(
-        instructed
-            .first()
-            .map(|first| format!("Instructions to read for {}: {}", instructed.join(", "), voice.inspect(first))),
-    );
-    lines.extend(report.page.next_cursor.iter().map(|cursor| format!("More with {}", voice.option("cursor", cursor))));
+    if let Some(first) = instructed.first() {
+        lines.push(format!("Instructions to read for {}: {}", instructed.join(", "), voice.inspect(first)));
+    }
+    if let Some(cursor) = &report.page.next_cursor {
+        lines.push(format!("More with {}", voice.option("cursor", cursor)));
+    }
     let gaps = &report.coverage.sources;
-    lines.extend(gaps.iter().take(10).map(|gap| {
-        format!("Incomplete: {} is {}: {}", gap.server, gap.status, text::clip(&text::one_line(&gap.reason), 120))
-    }));
-    lines.extend((gaps.len() > 10).then(|| format!("Incomplete: {} more servers", gaps.len() - 10)));
+    for gap in gaps.iter().take(NAMED_GAPS) {
+        let reason = text::one_line(&gap.reason);
+        lines.push(format!("Incomplete: {} is {}: {}", gap.server, gap.status, text::clip(&reason, 120)));
+    }
+    if gaps.len() > NAMED_GAPS {
+        lines.push(format!("Incomplete: {} more servers", gaps.len() - NAMED_GAPS));
+    }
     terminal::escaped(&lines.join("\n")).into()
 }

@@ -13,7 +13,7 @@ pub use instructions::{PLAYBOOK, instructions};
 pub use toon::toon;
 pub use voice::{Place, Voice};
 
-use crate::model::{Json, Report};
+use crate::model::{Json, Object, Report};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -34,7 +34,7 @@ pub fn report(report: &Report, format: Option<Format>, voice: &Voice) -> String 
 }
 
 pub fn json(report: &Report) -> Json {
-    let mut fields = Json::of(report).object().unwrap_or_default();
+    let mut fields = Object::of(report);
     fields.remove("serverInstructions");
     fields.into()
 }

@@ -11,7 +11,7 @@ use crate::model::{
 };
 
 pub fn fields(report: &Report, voice: &Voice) -> Object {
-    let whole = || Json::of(report).object().unwrap_or_default();
+    let whole = || Object::of(report);
     let parts = match report {
         Report::Servers(list) => {
             vec![json!({ "kind": "servers", "servers": servers(&list.servers) }), coverage(&list.coverage)]

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::model::text::shell_word;
-use crate::model::{Delivery, Error, Json, Next};
+use crate::model::{Code, Delivery, Error, Json, Next, Object};
 
 #[derive(Clone, Debug)]
 pub enum Voice {
@@ -124,8 +124,7 @@ impl Voice {
             Some(Delivery::Answered) => "\nThe server received the call, so it may have run. It was not repeated.",
             None => "",
         };
-        let says_so_itself =
-            error.code == crate::model::Code::SelectFailed && error.delivery == Some(Delivery::Answered);
+        let says_so_itself = error.code == Code::SelectFailed && error.delivery == Some(Delivery::Answered);
         format!("{}{}", error.message, if says_so_itself { "" } else { fate })
     }
 
@@ -135,9 +134,9 @@ impl Voice {
     }
 
     pub fn error_json(&self, error: &Error) -> Json {
-        let mut fields = json!({ "code": error.code, "message": Self::cause(error) });
-        error.next.iter().for_each(|next| fields["hint"] = json!(self.hint(next)));
-        error.delivery.iter().for_each(|delivery| fields["delivery"] = json!(delivery));
-        json!({ "error": fields }).into()
+        let hint = error.next.as_ref().map(|next| self.hint(next));
+        let fields =
+            json!({ "code": error.code, "message": Self::cause(error), "hint": hint, "delivery": error.delivery });
+        Object::default().with("error", Object::of(&fields).without_nulls()).into()
     }
 }

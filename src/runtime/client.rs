@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::logging;
 use super::protocol::{Build, Command, Info, Note};
 use crate::config::{self, Paths};
-use crate::mcp::{self, stdio::Ledger};
+use crate::mcp::{self, Ledger};
 use crate::model::{
     Asker, Code, Delivery, Error, Event, Json, Object, Outcome, Question, Reply, Request, Result, limits,
 };
@@ -77,10 +77,7 @@ fn spawn(paths: &Paths) -> Result<Child> {
             .arg("--cache")
             .arg(&paths.cache);
         // Each caller brings its own variables, so the runtime keeps none of its starter's secrets.
-        let env = std::env::vars_os()
-            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
-            .collect();
-        command.env_clear().envs(config::ambient(&env)).current_dir(std::path::MAIN_SEPARATOR_STR);
+        command.env_clear().envs(config::ambient(&config::own_variables())).current_dir(std::path::MAIN_SEPARATOR_STR);
         platform::outliving(&mut command).stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn()
     };
     start().map_err(|error: io::Error| {
@@ -99,7 +96,7 @@ pub fn ask(paths: &Paths, asker: Asker, request: Request, listener: &mut impl Li
         match note {
             Some(Note::Event(event)) => listener.event(event),
             Some(Note::Ask(question)) => {
-                drop(writeln!(connection.0.get_mut(), "{}", Json::of(&listener.answer(question))))
+                let _ = writeln!(connection.0.get_mut(), "{}", Json::of(&listener.answer(question)));
             }
             Some(Note::Report(report)) => return Ok(Reply::Report(report)),
             Some(Note::Failed(error)) => return Err(error),

@@ -51,10 +51,15 @@ pub struct Logger;
 
 impl Drop for Logger {
     fn drop(&mut self) {
-        let mut stderr = io::stderr().lock();
-        let lines = std::mem::take(&mut *lock(&PENDING));
-        let _ = stderr.write_all(&lines);
+        write_pending();
     }
+}
+
+fn write_pending() {
+    // Stderr is locked first, so that the last lines cannot overtake a batch that is being written.
+    let mut stderr = io::stderr().lock();
+    let lines = std::mem::take(&mut *lock(&PENDING));
+    let _ = stderr.write_all(&lines);
 }
 
 pub fn start(audit: Audit) -> Logger {
@@ -62,7 +67,7 @@ pub fn start(audit: Audit) -> Logger {
         loop {
             std::thread::park();
             std::thread::sleep(BATCH_TIME);
-            drop(Logger);
+            write_pending();
         }
     });
     let writer = move || Queue(thread.thread().clone());

@@ -1,8 +1,10 @@
 //! The background process that keeps backends warm, and how commands find or start it.
 
+mod claim;
 pub mod client;
 pub mod logging;
 mod protocol;
 pub mod server;
 
+pub use claim::Claim;
 pub use protocol::{Info, Serving};

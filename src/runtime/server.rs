@@ -2,7 +2,6 @@
 
 mod connection;
 
-use std::fs::File;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -10,14 +9,12 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::protocol::{Build, Info, Serving};
-use super::{client, logging};
+use super::{Claim, logging};
 use crate::config::Paths;
 use crate::engine::Engine;
 use crate::mcp::Face;
-use crate::model::{Error, Result, limits};
-use crate::platform::{self, Listener, files};
-use crate::source::Source;
-use crate::source::local::Local;
+use crate::model::limits;
+use crate::platform::{self};
 
 /// How long a runtime that started itself stays with no client and no backend.
 const UNUSED_TIME: Duration = Duration::from_secs(300);
@@ -41,44 +38,11 @@ enum Ending {
     Yield,
 }
 
-/// The right to be a config's one runtime. Only its holder may touch the socket.
-pub struct Claim {
-    lock: Option<File>,
-    listener: Listener,
-}
-
-impl Claim {
-    /// Nothing, if another process holds it.
-    pub fn take(paths: &Paths) -> Result<Option<Self>> {
-        let (lock, socket) = (files::lock_file(&paths.runtime_key())?, platform::socket_path(&paths.runtime_key())?);
-        if lock.try_lock().is_err() {
-            return Ok(None);
-        }
-        let listener = Listener::bind(&socket).map_err(|error| Error::file("listen on", &socket, error))?;
-        Ok(Some(Self { lock: Some(lock), listener }))
-    }
-
-    /// Takes it from a runtime that started itself. A second `serve` is a replica, and does without.
-    pub async fn take_over(paths: &Paths) -> Result<Option<Self>> {
-        let start = Instant::now();
-        while start.elapsed() < limits::DRAIN_TIME * 2 {
-            if let Some(claim) = Self::take(paths)? {
-                return Ok(Some(claim));
-            }
-            if client::ask_to_yield(paths)?.is_some_and(|holder| holder.serving.is_some()) {
-                break;
-            }
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
-        Ok(None)
-    }
-}
-
 impl Runtime {
     pub fn new(paths: &Paths, serving: Option<Serving>) -> Arc<Self> {
         platform::raise_descriptor_limit();
         platform::keep_freed_memory();
-        let engine = Engine::new(Source::Local(Local::new(paths.clone())), paths.clone());
+        let engine = Engine::local(paths);
         Arc::new(Self {
             face: Face::new(engine),
             leaving: CancellationToken::new(),
@@ -119,10 +83,15 @@ impl Runtime {
         };
         self.leave(if is_swept_away { Ending::Yield } else { Ending::Stop });
         let ending = self.ending.get().copied();
-        if let Some(claim) = claim.as_mut().filter(|_| !is_swept_away) {
-            claim.listener.withdraw();
+        if let Some(claim) = &mut claim {
+            // A socket that is there after a sweep belongs to the next runtime.
+            if !is_swept_away {
+                claim.listener.withdraw();
+            }
+            if ending == Some(Ending::Yield) {
+                claim.unlock();
+            }
         }
-        claim.iter_mut().for_each(|claim| drop(claim.lock.take_if(|_| ending == Some(Ending::Yield))));
 
         let drained = async {
             // Commands that connected just before are still to be told to try again.

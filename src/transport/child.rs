@@ -9,10 +9,9 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use super::Frame;
 use super::inbox::Inbox;
 use super::lines::{self, Line, LineReader, Outbox};
-use super::{Fault, Log};
+use super::{Fault, Frame, Log};
 use crate::config::{Definition, Process, Secrets};
 use crate::model::limits;
 use crate::platform::{self, ProcessTree};

@@ -1,6 +1,7 @@
 //! JSON-RPC messages being written.
 
 use bytes::Bytes;
+use serde::Serialize;
 
 use crate::model::{Json, Object, limits};
 
@@ -13,16 +14,12 @@ pub struct Frame {
 
 impl Frame {
     pub fn request(id: &Json, method: &str, params: &Object) -> Self {
-        Self::start(id).text(r#","method":""#).text(method).text(r#"","params":"#).object(params).text("}")
+        Self::start(id).member("method", method).text(r#","params":"#).object(params).text("}")
     }
 
     pub fn notification(method: &str, params: &Object) -> Self {
-        Self::default()
-            .text(r#"{"jsonrpc":"2.0","method":""#)
-            .text(method)
-            .text(r#"","params":"#)
-            .object(params)
-            .text("}")
+        let start = Self::default().text(r#"{"jsonrpc":"2.0""#);
+        start.member("method", method).text(r#","params":"#).object(params).text("}")
     }
 
     pub fn result(id: &Json, result: &Object) -> Self {
@@ -30,7 +27,7 @@ impl Frame {
     }
 
     pub fn error(id: Option<&Json>, error: &rmcp::ErrorData) -> Self {
-        Self::start(id.unwrap_or(&Json::NULL)).text(r#","error":"#).json(&Json::of(error)).text("}")
+        Self::start(id.unwrap_or(&Json::NULL)).member("error", error).text("}")
     }
 
     fn start(id: &Json) -> Self {
@@ -57,6 +54,22 @@ impl Frame {
                 frame.text(if at == 0 { "" } else { "," }).json(key).text(":").json(value)
             })
             .text("}")
+    }
+
+    /// One more member of an object that has some already.
+    pub fn member(mut self, key: &'static str, value: &(impl Serialize + ?Sized)) -> Self {
+        self = self.text(",\"").text(key).text("\":");
+        serde_json::to_writer(&mut self.tail, value).expect("our types serialize to JSON");
+        self
+    }
+
+    pub fn frame(mut self, other: Self) -> Self {
+        if !other.parts.is_empty() {
+            self.parts.push(std::mem::take(&mut self.tail).into());
+            self.parts.extend(other.parts);
+        }
+        self.tail.extend(other.tail);
+        self
     }
 
     pub fn into_parts(self) -> impl Iterator<Item = Bytes> {

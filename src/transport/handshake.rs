@@ -12,8 +12,7 @@ use super::inbox::Inbox;
 use super::legacy_sse::LegacySse;
 use super::lifecycle::{Client, Wire};
 use super::streamable::Streamable;
-use super::web::Endpoint;
-use super::{Connection, Fault, Log};
+use super::{Connection, Endpoint, Fault, Log};
 use crate::config::{Definition, Launch, Paths, Process, Protocol, Transport};
 use crate::model::{Object, lock};
 

@@ -6,11 +6,9 @@ use futures_util::StreamExt;
 use reqwest::StatusCode;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 
-use super::Fault;
-use super::Frame;
 use super::inbox::Inbox;
 use super::lines::Line;
-use super::web::{self, Endpoint};
+use super::{Endpoint, Fault, Frame, web};
 
 pub struct LegacySse {
     endpoint: Endpoint,

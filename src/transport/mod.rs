@@ -4,6 +4,7 @@
 mod carrier;
 mod child;
 mod connection;
+mod endpoint;
 mod envelope;
 mod fault;
 mod frame;
@@ -21,6 +22,7 @@ mod streamable;
 pub mod web;
 
 pub use connection::Connection;
+pub use endpoint::Endpoint;
 pub use envelope::{Malformed, Message};
 pub use fault::Fault;
 pub use frame::Frame;

@@ -13,8 +13,7 @@ use rmcp::model::ProtocolVersion;
 use super::carrier::Post;
 use super::inbox::Inbox;
 use super::lines::Line;
-use super::web::{self, Endpoint};
-use super::{Fault, Frame, Malformed, Message, headers};
+use super::{Endpoint, Fault, Frame, Malformed, Message, headers, web};
 use crate::model::lock;
 
 pub struct Streamable {

@@ -2,7 +2,8 @@
 #![cfg(target_os = "linux")]
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use toolspan::model::id::fingerprint;
 

@@ -77,10 +77,9 @@ impl Lexicon {
     fn add(&mut self, word: &str) -> u32 {
         let number = self.stem_of.len() as u32;
         let mut new_stem = |stem: &str| {
-            stem.as_bytes()
-                .first_chunk()
-                .into_iter()
-                .for_each(|start| self.families.entry(*start).or_default().push(stem.into()));
+            if let Some(start) = stem.as_bytes().first_chunk() {
+                self.families.entry(*start).or_default().push(stem.into());
+            }
             number + 1
         };
         let stem = *self.stems.entry(stem(word).into()).or_insert_with_key(|stem| new_stem(stem));

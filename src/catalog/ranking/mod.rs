@@ -10,7 +10,8 @@ use rustc_hash::FxHashMap;
 use serde_json::Value;
 pub use words::spaced;
 
-use super::{Catalog, Tool};
+use super::{Catalog, Tool, schema};
+use crate::model::text;
 
 const K1: f32 = 1.5;
 const B: f32 = 0.75;
@@ -44,8 +45,7 @@ impl Index {
         let mut lexicon = Lexicon::default();
         let (mut documents, mut texts) = (Vec::new(), Vec::new());
         for server in &catalog.servers {
-            let instructions =
-                lexicon.learn(&crate::model::text::clip(server.instructions().map_or("", String::as_str), 1000));
+            let instructions = lexicon.learn(&text::clip(server.instructions().map_or("", String::as_str), 1000));
             for tool in server.tools() {
                 let mut fields = own_fields(server.name(), tool, &mut lexicon);
                 fields[FIELDS - 1].clone_from(&instructions);
@@ -150,24 +150,25 @@ fn own_fields(server: &str, tool: &Tool, lexicon: &mut Lexicon) -> Fields {
     let title = definition.text("title").or(annotations.text("title")).unwrap_or_default();
     let (mut names, mut details) = (String::new(), String::new());
     parameter_text(&tool.input_schema.to_value(), &mut names, &mut details);
-    let description = crate::model::text::clip(tool.description.as_deref().unwrap_or_default(), 4000);
+    let description = text::clip(tool.description.as_deref().unwrap_or_default(), 4000);
     [&tool.name, server, &title, &description, &names, &details, ""].map(|text| lexicon.learn(text))
 }
 
 fn parameter_text(schema: &Value, names: &mut String, details: &mut String) {
     for (keyword, value) in schema.as_object().into_iter().flatten() {
+        let values = schema::one_or_many(Some(value)).iter();
         match (keyword.as_str(), value) {
             ("properties" | "$defs" | "definitions", Value::Object(fields)) => {
-                fields.iter().for_each(|(name, field)| {
+                for (name, field) in fields {
                     names.extend([name, " "]);
                     parameter_text(field, names, details);
-                })
+                }
             }
-            ("description" | "enum", _) => details.extend(
-                super::schema::one_or_many(Some(value)).iter().filter_map(Value::as_str).flat_map(|text| [text, " "]),
-            ),
+            ("description" | "enum", _) => {
+                details.extend(values.filter_map(Value::as_str).flat_map(|text| [text, " "]))
+            }
             ("items" | "anyOf" | "oneOf" | "allOf", _) => {
-                super::schema::one_or_many(Some(value)).iter().for_each(|inner| parameter_text(inner, names, details))
+                values.for_each(|inner| parameter_text(inner, names, details))
             }
             _ => {}
         }

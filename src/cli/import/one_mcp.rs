@@ -8,7 +8,7 @@ use crate::config::edit::{self, Change};
 use crate::config::presets::Presets;
 use crate::config::store::Stored;
 use crate::config::{Document, Paths, Serve, variables};
-use crate::model::Result;
+use crate::model::{Error, Result};
 use crate::platform::files;
 use crate::source::remote::target::{Origin, Record, Target, Targets};
 
@@ -34,7 +34,7 @@ impl Extras {
         lines: &mut Vec<String>,
     ) -> Result<Vec<Change>> {
         let read = |name| {
-            Ok::<_, crate::model::Error>(
+            Ok::<_, Error>(
                 Document::read(&config.with_file_name(name))?.map(|document| document.value).unwrap_or_default(),
             )
         };
@@ -42,13 +42,12 @@ impl Extras {
 
         let known = Presets::read(paths)?;
         for (name, preset) in read("presets.json")?["presets"].as_object().into_iter().flatten() {
-            let is_new = !known.names().contains(&name.as_str());
-            say(if is_new {
-                format!("add the preset {name}")
+            if known.names().contains(&name.as_str()) {
+                say(format!("skip the preset {name}: there is one of that name"));
             } else {
-                format!("skip the preset {name}: there is one of that name")
-            });
-            self.presets.extend(is_new.then(|| (name.clone(), preset.clone())));
+                say(format!("add the preset {name}"));
+                self.presets.push((name.clone(), preset.clone()));
+            }
         }
 
         let (known, secrets) = (Targets::read(paths)?.targets, read("runtime-target-secrets.json")?);
@@ -66,9 +65,8 @@ impl Extras {
             }
         }
 
-        let read_env = |path: &Path| {
-            Ok::<_, crate::model::Error>(variables::parse_env_file(&files::read_text(path)?.unwrap_or_default()))
-        };
+        let read_env =
+            |path: &Path| Ok::<_, Error>(variables::parse_env_file(&files::read_text(path)?.unwrap_or_default()));
         let known = read_env(&paths.beside_config(".env"))?;
         for (name, value) in read_env(&config.with_file_name(".env"))? {
             match known.get(&name) {

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use serde::Serialize;
+
 use super::{Json, Scanner, utf8};
 
 #[derive(Clone, Debug, Default)]
@@ -11,6 +13,11 @@ impl Object {
     /// Nothing, unless the bytes are one JSON object in UTF-8.
     pub fn parse(bytes: bytes::Bytes) -> Option<Self> {
         Scanner::all(&utf8(bytes)?, Scanner::object)
+    }
+
+    /// The fields of a struct or a map.
+    pub fn of(value: &impl Serialize) -> Self {
+        Json::of(value).object().expect("it serializes as an object")
     }
 
     /// Where a key repeats, the last one counts, as it does in JavaScript and Python.
@@ -45,6 +52,11 @@ impl Object {
     /// With the members of `other`, which win.
     pub fn merged(self, other: &Self) -> Self {
         other.iter().fold(self, |all, (key, value)| all.with(&key, value.clone()))
+    }
+
+    pub fn without_nulls(mut self) -> Self {
+        self.0.retain(|(_, value)| !value.is_null());
+        self
     }
 
     pub fn remove(&mut self, key: &str) -> Option<Json> {

@@ -9,8 +9,9 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+};
 use tokio::io::Interest;
 use tokio::net::unix::pipe;
 
@@ -108,7 +109,9 @@ impl OwnStreams {
         let _ = rustix::io::ioctl_fionbio(&self.input, false);
         let _ = rustix::io::ioctl_fionbio(&self.output, false);
         drop(self.output);
-        let _ = self.copier.map(std::thread::JoinHandle::join);
+        if let Some(copier) = self.copier {
+            let _ = copier.join();
+        }
     }
 }
 

@@ -76,7 +76,9 @@ async fn converse(
             Step::Event(event) => Note::Event(event),
             Step::Ask(question, answer) => {
                 send(&mut writer, Note::Ask(question)).await?;
-                let _ = decode::<Option<Json>>(lines.next().await?).await?.map(|given| answer.send(given));
+                if let Some(given) = decode::<Option<Json>>(lines.next().await?).await? {
+                    let _ = answer.send(given);
+                }
                 continue;
             }
             Step::Done(reply) => {

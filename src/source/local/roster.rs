@@ -12,7 +12,7 @@ use crate::config::project::{self, ProjectServers, Rc, Trust};
 use crate::config::store::Stored;
 use crate::config::{self, Config, Definition, Paths, Resolver, Settings};
 use crate::model::{Asker, Caller, Code, Error, Result, Scope, Selector, ServerType, lock};
-use crate::platform::files::Stamps;
+use crate::platform::Stamps;
 
 /// How many combinations of selector and policy are kept for one caller.
 const VIEWS: usize = 32;

@@ -74,15 +74,16 @@ impl View {
     }
 
     pub fn wake(&self, server: &str) {
-        self.member(server).into_iter().for_each(|member| self.start(member, Duration::ZERO));
+        if let Some(member) = self.member(server) {
+            self.start(member, Duration::ZERO);
+        }
     }
 
     /// Starts every server that is no template.
     pub fn wake_static(&self) {
-        self.members
-            .iter()
-            .filter(|member| member.backend.config.kind == ServerType::External)
-            .for_each(|member| self.start(member, Duration::ZERO));
+        for member in self.members.iter().filter(|member| member.backend.config.kind == ServerType::External) {
+            self.start(member, Duration::ZERO);
+        }
     }
 
     fn start(&self, member: &Member, rest: Duration) {
@@ -150,10 +151,9 @@ impl View {
         if self.caches_read.get().is_none() {
             let view = self.clone();
             model::in_background(move || {
-                view.members
-                    .iter()
-                    .filter_map(Member::instance)
-                    .for_each(|instance| instance.read_cache(&view.pool.paths))
+                for instance in view.members.iter().filter_map(Member::instance) {
+                    instance.read_cache(&view.pool.paths);
+                }
             })
             .await;
             let _ = self.caches_read.set(());

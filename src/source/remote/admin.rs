@@ -8,7 +8,7 @@ use super::Rest;
 use super::target::Origin;
 use crate::catalog::Server;
 use crate::model::{
-    Code, Error, InstanceRow, Instances, Json, Report, Request, Restart, Result, ServerType, State, Status, id,
+    Code, Error, InstanceRow, Instances, Json, Next, Report, Request, Restart, Result, ServerType, State, Status, id,
 };
 use crate::transport::web;
 
@@ -51,7 +51,9 @@ pub async fn restart(rest: &Rest, restart: &Restart) -> Result<Report> {
     }
     let facts = json!({ "confirm_non_loopback_runtime": true, "confirmedOperation": "mcp.restart", "confirmedRuntimeScopeId": identity.runtime_scope_id, "confirmationSource": "cli_flag" });
     let mut body = json!({ "targetName": restart.server, "confirmationFacts": if restart.confirm_non_loopback { facts } else { json!({}) } });
-    restart.instance.iter().for_each(|instance| body["instance"] = json!(instance));
+    if let Some(instance) = &restart.instance {
+        body["instance"] = json!(instance);
+    }
     let result = exchange(rest, "operations/restart-server", Some(body), Some(&id::random(24))).await?;
     let instance = result["restartedInstanceIds"][0].as_str().unwrap_or_default().into();
     // It says `restarted` whether or not the backend came back.
@@ -123,7 +125,7 @@ async fn exchange(rest: &Rest, route: &str, body: Option<Value>, key: Option<&st
             _ => serde_json::from_value(code.clone())
                 .unwrap_or(Code::CommandFailed)
                 .because(message)
-                .next(crate::model::Next::ListServers),
+                .next(Next::ListServers),
         });
     }
 }

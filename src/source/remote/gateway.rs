@@ -1,14 +1,13 @@
 //! A remote reached over MCP, in whichever of four ways it presents its servers.
 
+mod lazy;
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
-use serde_json::json;
-
 use super::session_cache::SessionCache;
-use super::{Rest, definition_of, one_mcp};
+use super::{QUERY_TIME, Rest};
 use crate::catalog::{Listing, Server};
 use crate::config::dialect;
 use crate::model::{
@@ -17,8 +16,6 @@ use crate::model::{
 };
 use crate::source::{Cleared, Need};
 use crate::transport::{Connection, Dialer, Fault, Outgoing, Route, meta};
-
-const QUERY_TIME: Duration = Duration::from_secs(30);
 
 pub struct Gateway {
     cache_path: Option<String>,
@@ -65,7 +62,7 @@ impl Gateway {
                 Err(other) => fault = other,
             }
         }
-        Err(Error { delivery: None, ..rest.explain(fault) })
+        Err(rest.explain(fault).of_query())
     }
 
     async fn dial(&self, rest: &Rest, mut url: url::Url, freshness: Freshness) -> Result<Result<Connection, Fault>> {
@@ -133,7 +130,7 @@ impl Gateway {
         let connection = self.connection(rest, freshness).await?;
         let listing = match connection.list_tools(QUERY_TIME).await {
             Err(Fault::SessionExpired) => return Ok(None),
-            listing => listing.map_err(|fault| Error { delivery: None, ..rest.explain(fault) })?,
+            listing => listing.map_err(|fault| rest.explain(fault).of_query())?,
         };
         let own_name = connection.server.server_info.as_ref().map_or("remote", |info| &info.name);
         let is_1mcp = own_name.eq_ignore_ascii_case("1mcp")
@@ -198,72 +195,6 @@ impl Gateway {
             listing.tools.iter().map(|tool| (ToolRef::new(name, &tool.name), Address::Named(tool.name.clone()))),
         );
         Ok(Server::listed(name, listing))
-    }
-
-    async fn list_lazily(
-        &self,
-        rest: &Rest,
-        need: Need<'_>,
-        gap: &mut Option<String>,
-    ) -> Result<Vec<(Json, ToolRef, Address)>> {
-        let mut arguments = Object::default().with("limit", json!(limits::PAGE_ROWS));
-        need.server().into_iter().for_each(|server| arguments.set("server", server));
-        let (mut rows, mut pages) = (Vec::new(), 1..limits::PAGES_PER_LISTING);
-        loop {
-            let page = self.lazy_tool(rest, "tool_list", arguments.to_json(), QUERY_TIME, &Link::closed()).await?;
-            rows.extend(one_mcp::rows_of(&page));
-            match page.get("nextCursor").filter(|cursor| !cursor.is_null()) {
-                Some(cursor) if Some(cursor) != arguments.get("cursor") && pages.next().is_some() => {
-                    arguments.set("cursor", cursor.clone())
-                }
-                unfollowed => {
-                    *gap =
-                        gap.take().or(unfollowed.map(|_| "its pages do not end, so later tools may be missing".into()));
-                    break;
-                }
-            }
-        }
-        let described = stream::iter(rows).map(|row| self.describe_lazily(rest, need, row)).buffered(16);
-        Ok(described.filter_map(std::future::ready).collect().await)
-    }
-
-    async fn describe_lazily(&self, rest: &Rest, need: Need<'_>, row: Object) -> Option<(Json, ToolRef, Address)> {
-        let reference = ToolRef::new(&row.text("server")?, &row.text("name")?);
-        let needs_schema = match need {
-            Need::Known | Need::States => false,
-            Need::Everything | Need::Server(_) => true,
-            Need::Tool(tool) | Need::Call(tool) => *tool == reference,
-        };
-        let arguments = json!({ "server": reference.server, "toolName": reference.tool }).into();
-        let answer = if needs_schema {
-            self.lazy_tool(rest, "tool_schema", arguments, QUERY_TIME, &Link::closed()).await.ok()
-        } else {
-            None
-        };
-        let schema = answer
-            .and_then(|answer| answer.object("schema"))
-            .map(|schema| schema.with("name", reference.tool.as_str()));
-        Some((definition_of(&schema.unwrap_or(row), "name"), reference, Address::Lazy))
-    }
-
-    /// 1MCP's meta-tools report a failure inside a successful result.
-    async fn lazy_tool(
-        &self,
-        rest: &Rest,
-        name: &str,
-        arguments: Json,
-        patience: Duration,
-        link: &Link,
-    ) -> Result<Object> {
-        let outcome = Outcome(self.request(rest, Outgoing::call(name, arguments, patience), link).await?);
-        let output = outcome.data().object().unwrap_or_default();
-        let Some(error) = output.object("error") else { return Ok(output) };
-        let (code, delivery) = match error.text("type").as_deref() {
-            Some("not_found") => (Code::ToolNotFound, Delivery::NotSent),
-            Some("validation") => (Code::ValidationFailed, Delivery::NotSent),
-            _ => (Code::BackendError, Delivery::Unknown),
-        };
-        Err(code.because(error.text("message").unwrap_or_default()).next(Next::ListServers).delivered(delivery))
     }
 
     pub async fn call(

@@ -24,6 +24,7 @@ use crate::model::{
     Asker, CallOptions, Code, Delivery, Error, Inspect, Json, Link, Object, Outcome, Report, Request, Result, Status,
 };
 
+const QUERY_TIME: Duration = Duration::from_secs(30);
 /// How long a call may take when its caller names no timeout. The remote applies its own, too.
 const CALL_TIME: Duration = Duration::from_secs(600);
 
@@ -98,7 +99,7 @@ impl Remote {
         match self.forward(&Request::Inspect(Inspect { target, ..Inspect::default() })).await {
             Ok(Some(Report::Servers(list))) => Ok(Some(list.servers.into_iter().map(one_mcp::summarized).collect())),
             Ok(Some(Report::Tool(tool))) => {
-                let definition = Json::of(&tool).object().unwrap_or_default().with("name", tool.tool.as_str());
+                let definition = Object::of(&tool).with("name", tool.tool.as_str());
                 Ok(Some(vec![Server::listed(&tool.server, Listing::new(None, vec![definition.into()], None))]))
             }
             Ok(_) => Ok(None),

@@ -112,11 +112,11 @@ async fn server(rest: &Rest, gateway: &Gateway, name: &str, need: Need<'_>) -> R
     if needs_schemas && rows.iter().any(|row| row.text("tool").is_none_or(|tool| described.tools.get(&tool).is_none()))
     {
         match gateway.collect(rest, Need::Server(name)).await {
-            Ok(servers) => servers
-                .iter()
-                .filter(|server| server.name() == name)
-                .flat_map(Server::tools)
-                .for_each(|tool| described.tools.add(tool.clone())),
+            Ok(servers) => {
+                for tool in servers.iter().filter(|server| server.name() == name).flat_map(Server::tools) {
+                    described.tools.add(tool.clone());
+                }
+            }
             Err(error) if needs_annotations => {
                 listing.gap = Some(format!("its tools' annotations are unknown: {error}"))
             }
@@ -131,7 +131,9 @@ async fn server(rest: &Rest, gateway: &Gateway, name: &str, need: Need<'_>) -> R
                 .ok()
                 .map(Into::into)
         });
-        tool.into_iter().for_each(|tool| listing.tools.add(tool));
+        if let Some(tool) = tool {
+            listing.tools.add(tool);
+        }
     }
     server.listing = Some(listing.into());
     Ok(Some(server))

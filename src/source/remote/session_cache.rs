@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::Rest;
-use crate::model::{Json, id};
+use crate::model::{Json, Object, id};
 use crate::platform::{self, files};
 use crate::transport::Session;
 
@@ -44,7 +44,7 @@ impl SessionCache {
     }
 
     pub fn save(&self, session: &Session) {
-        let cached = Json::of(session).object().unwrap_or_default().with("scope", self.scope.as_str()).to_json();
+        let cached = Object::of(session).with("scope", self.scope.as_str()).to_json();
         // A replaced file would keep the old one's permissions.
         let _ = std::fs::remove_file(&self.path);
         let _ = files::replace(&self.path, cached.as_str().as_bytes(), files::Keep::Cache);

@@ -11,8 +11,7 @@ use crate::config::{Definition, Launch};
 use crate::model::{self, Code, Error, Result, lock};
 use crate::source::local::cache;
 use crate::source::local::pool::Pool;
-use crate::transport::meta;
-use crate::transport::{Connection, Dialer, Fault, Route};
+use crate::transport::{Connection, Dialer, Fault, Route, meta};
 
 /// Crashes in a row, with no answered call between them, before restarts are delayed.
 const CRASH_LOOP: u32 = 3;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 
-use super::console;
+use crate::cli::console;
 use crate::config::Paths;
 use crate::model::{Block, Error, Result, limits};
 use crate::platform::files;

@@ -1,0 +1,64 @@
+//! Runtimes that outlive the command that started them.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use crate::cli::console;
+use crate::cli::session::Session;
+use crate::cli::shared::Shared;
+use crate::config::Paths;
+use crate::model::{Error, Result};
+use crate::platform::{self};
+use crate::runtime::Claim;
+use crate::runtime::logging::{self, Audit};
+use crate::runtime::server::Runtime;
+
+const DETACHED: &str = "--detached";
+
+/// This command again, with what its variables said about the config and the view made explicit.
+pub fn own_arguments(session: &Session) -> Vec<String> {
+    let typed = std::env::args().skip(1).filter(|word| word != "--background" && word != DETACHED);
+    typed.chain(session.implied_arguments()).collect()
+}
+
+pub fn start(paths: &Paths, arguments: &[String], directory: &Path) -> Result<()> {
+    let log = logging::open_file(paths)?;
+    let log_start = log.metadata().map_or(0, |file| file.len() as usize);
+    let start = || {
+        let mut command = platform::own_command()?;
+        let mut child = platform::outliving(&mut command)
+            .args(arguments)
+            .arg(DETACHED)
+            .current_dir(directory)
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(log)
+            .spawn()?;
+        BufReader::new(child.stdout.take().expect("stdout is piped")).lines().next().transpose()
+    };
+    match start().map_err(Error::failed)? {
+        Some(url) => console::print(&url),
+        None => {
+            let log = std::fs::read(paths.runtime_log()).unwrap_or_default();
+            let said = String::from_utf8_lossy(log.get(log_start..).unwrap_or_default());
+            Err(Error::failed(format!(
+                "The server did not start.\n{}",
+                said.lines().filter(|line| !line.starts_with('{')).collect::<Vec<_>>().join("\n")
+            )))
+        }
+    }
+}
+
+/// The runtime that a command starts for itself.
+pub fn on_demand(shared: &Shared, cache: PathBuf) -> Result<()> {
+    platform::detach();
+    let paths = Paths { cache, ..Paths::new(shared.config_dir.as_deref(), shared.config.as_deref())? };
+    platform::block_on(async {
+        if let Some(claim) = Claim::take(&paths)? {
+            let _logs = logging::start(Audit::Off);
+            Runtime::new(&paths, None).run(Some(claim)).await;
+        }
+        Ok(())
+    })
+}

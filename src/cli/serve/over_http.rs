@@ -1,0 +1,104 @@
+//! `serve` over HTTP, in this process.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
+
+use super::{ServeArgs, background};
+use crate::auth::tokens::Tokens;
+use crate::cli::console;
+use crate::cli::session::Session;
+use crate::config::store::Stored;
+use crate::config::{self, Config, Serve};
+use crate::http::{self, Access, Sessions};
+use crate::model::{Caller, Error, Result};
+use crate::platform::{self};
+use crate::runtime::logging::{self, Audit};
+use crate::runtime::server::Runtime;
+use crate::runtime::{Claim, Serving};
+
+const DEFAULT_PORT: u16 = 3050;
+
+pub fn serve(session: &Session, args: &ServeArgs) -> Result<()> {
+    if args.detached {
+        platform::detach();
+    }
+    let paths = &session.paths;
+    let stored = Config::read(&paths.file, None)?
+        .map(|config| config.settings.serve)
+        .unwrap_or_default()
+        .or(Serve::of_1mcp(&paths.file)?);
+    let address = address(args, &stored)?;
+    if args.no_auth && !address.ip().is_loopback() {
+        return Err(Error::usage("--no-auth is accepted on loopback only.").command("token create NAME"));
+    }
+    let caller = Caller { project: None, ..config::current_caller()? };
+    platform::block_on(async {
+        let listener = tokio::net::TcpListener::bind(address).await;
+        let listener = listener.map_err(|error| {
+            Error::failed(format!("Cannot listen on {address}: {error}."))
+                .advice("Choose another --port, or see `toolspan serve --status`.")
+        })?;
+        let address = listener.local_addr().map_err(Error::failed)?;
+        let reachable = if address.ip().is_unspecified() {
+            SocketAddr::new(Ipv4Addr::LOCALHOST.into(), address.port())
+        } else {
+            address
+        };
+        let url = format!("http://{reachable}/mcp");
+        let settings = settings(session, args, &stored, address, caller.clone());
+        let _logs = logging::start(Audit::EveryCall);
+        if !args.no_auth && Tokens::read(paths)?.tokens.is_empty() {
+            tracing::warn!(
+                "there is no token yet, so every request is refused; make one with `toolspan token create NAME`"
+            );
+        }
+        let runtime = Runtime::new(
+            paths,
+            Some(Serving {
+                url: url.clone(),
+                arguments: background::own_arguments(session),
+                directory: caller.cwd.clone(),
+            }),
+        );
+        http::spawn(&runtime, listener, address, settings)?;
+        let claim = Claim::take_over(paths).await?;
+        console::print(&url)?;
+        runtime.run(claim).await;
+        Ok(())
+    })
+}
+
+fn settings(
+    session: &Session,
+    args: &ServeArgs,
+    stored: &Serve,
+    address: SocketAddr,
+    caller: Caller,
+) -> http::Settings {
+    let external = args.external_url.as_ref();
+    let own_name = args.host.as_deref().filter(|host| host.parse::<IpAddr>().is_err());
+    let named = external.and_then(url::Url::host_str).into_iter().chain(own_name).map(String::from);
+    http::Settings {
+        access: if args.no_auth { Access::Open } else { Access::ByToken },
+        allowed_hosts: named.chain(args.allowed_host.clone()).chain(stored.allowed_hosts.clone()).collect(),
+        external_url: external
+            .map_or_else(|| format!("http://{address}"), |url| url.as_str().trim_end_matches('/').into()),
+        sessions: if args.stateless { Sessions::Stateless } else { Sessions::Issued },
+        mcp: args.face.into(),
+        scope: session.scope.clone(),
+        caller,
+    }
+}
+
+fn address(args: &ServeArgs, stored: &Serve) -> Result<SocketAddr> {
+    let of_1mcp = |name| std::env::var(format!("ONE_MCP_{name}")).ok();
+    let host = args.host.clone().or(of_1mcp("HOST")).or(stored.host.clone()).unwrap_or_else(|| "127.0.0.1".into());
+    let port = args.port.or(of_1mcp("PORT").and_then(|port| port.parse().ok())).or(stored.port).unwrap_or(DEFAULT_PORT);
+    let found = (host.trim_matches(['[', ']']), port)
+        .to_socket_addrs()
+        .ok()
+        .and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or_else(|| {
+        Error::usage(format!("`{host}` is no address of this machine."))
+            .advice("Give --host an address such as 127.0.0.1 or 0.0.0.0.")
+    })
+}

@@ -1,0 +1,43 @@
+//! Revision 2025-03-26 lets a client send a list of messages.
+
+use rmcp::ErrorData;
+
+use super::{Abilities, Client, Face, frame, refusal};
+use crate::model::{Json, Scanner, limits, utf8};
+use crate::transport::{Frame, Message};
+
+/// The messages of a batch, if that is what the text is. One past the limits is then refused like any malformed message.
+pub fn batch_in(text: &bytes::Bytes) -> Option<Vec<Json>> {
+    if !text.trim_ascii_start().starts_with(b"[") || text.len() > limits::BATCH_BYTES {
+        return None;
+    }
+    let items = Scanner::all(&utf8(text.clone())?, Scanner::items)?;
+    (1..=limits::REQUESTS_IN_FLIGHT).contains(&items.len()).then_some(items)
+}
+
+impl Face {
+    /// Nothing comes back if none was a request.
+    pub async fn answer_batch(&self, client: &Client, batch: Vec<Json>) -> Option<Frame> {
+        let client = Client { abilities: Abilities::default(), ..client.clone() };
+        let (unheard, _) = tokio::sync::mpsc::unbounded_channel();
+        let mut answers = Vec::new();
+        for item in batch {
+            match Message::parse(item.bytes()) {
+                // It never ends, and neither would the batch.
+                Ok(Message::Request { id, method, .. }) if method == "subscriptions/listen" => {
+                    answers.push(Frame::error(
+                        Some(&id),
+                        &ErrorData::invalid_request("A subscription cannot be part of a batch.", None),
+                    ));
+                }
+                Ok(Message::Request { id, method, params }) => answers.extend(
+                    self.answer(&client, &id, &method, params, &unheard).await.map(|answer| frame(&id, &answer)),
+                ),
+                Ok(other) => self.accept(&client, other),
+                Err(malformed) => answers.push(Frame::error(malformed.id.as_ref(), &refusal(&malformed))),
+            }
+        }
+        let answers = answers.into_iter().reduce(|all, answer| all.text(",").frame(answer))?;
+        Some(Frame::default().text("[").frame(answers).text("]"))
+    }
+}
