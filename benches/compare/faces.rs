@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::bench::Bench;
 use crate::client::{self, Client, call};
@@ -65,7 +65,14 @@ pub fn measure(options: &Options, peers: &Peers) {
             invoke(&ours),
         ];
         if let Some(mcporter) = &mcporter {
-            let words = ["call", &format!("demo.{}", payload.tool), "--args", &Value::to_string(&payload.args)];
+            // No command line holds megabytes, so a text goes to mcporter in a file.
+            let mut words =
+                ["call".into(), format!("demo.{}", payload.tool), "--args".into(), payload.args.to_string()];
+            if let Some(text) = payload.args["text"].as_str() {
+                std::fs::write(bench.path("text"), text).unwrap();
+                (words[2], words[3]) = ("text=@text".into(), "--raw-strings".into());
+            }
+            let words = words.each_ref().map(String::as_str);
             rounds.push(process(mcporter.command(&words), least));
         }
         rounds.extend(one_mcp.as_ref().map(invoke));

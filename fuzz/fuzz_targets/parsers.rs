@@ -18,6 +18,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     assert_eq!(Json::parse(text).is_some(), serde_json::from_str::<&serde_json::value::RawValue>(text).is_ok());
     if let Some(json) = Json::parse(text) {
         assert!(Json::parse(json.pretty()).unwrap().tokens().eq(json.tokens()));
+        let reopened = json.object().map(Json::from).or(json.items().map(|items| Json::array(&items)));
+        assert!(reopened.is_none_or(|reopened| reopened.tokens().eq(json.tokens())));
         signature::of_tool("tool", &json.to_value());
     }
     let _ = Paged::new(0).offset(Some(text));

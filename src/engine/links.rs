@@ -30,13 +30,5 @@ pub async fn read(context: &Context<'_>, uri: &str) -> Result<Ran> {
         }
     };
     let result: Object = context.reach.read(&issuer.tool.server, uri, context.link).await.map_err(Error::of_query)?;
-    Ok(Ran {
-        tool: issuer.tool,
-        outcome: Outcome(result),
-        selected: false,
-        saved: None,
-        notices: Vec::new(),
-        server_type: ServerType::External,
-        instance: None,
-    })
+    Ok(Ran::new(issuer.tool, Outcome(result), ServerType::External))
 }

@@ -35,7 +35,7 @@ pub async fn run(context: &Context<'_>, mut call: Call) -> Result<Reply> {
     };
 
     let issuer = Issuer { tool: call.tool.clone(), safety: tool.safety };
-    let mut ran = Ran { tool: call.tool, outcome, selected: false, saved: None, notices, server_type, instance };
+    let mut ran = Ran { notices, instance, ..Ran::new(call.tool, outcome, server_type) };
     links::note(context, &issuer, &ran.outcome);
     if let Some(filter) = call.options.select.filter(|_| !ran.outcome.is_error()) {
         Box::pin(saved::apply_filter(context, &issuer, &filter, &mut ran))

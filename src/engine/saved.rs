@@ -12,6 +12,8 @@ use super::{Context, select};
 use crate::model::{self, Bound, Code, Json, Next, Outcome, Ran, Result, Saved};
 use crate::source::{Need, Reach};
 
+const OPENING_BYTES: usize = 4 << 10;
+
 /// A quick test. Text is never longer than the JSON that holds it.
 pub fn may_exceed(outcome: &Outcome, bound: Bound) -> bool {
     let (Bound::Bytes(limit) | Bound::Chars(limit)) = bound;
@@ -21,14 +23,21 @@ pub fn may_exceed(outcome: &Outcome, bound: Bound) -> bool {
 /// A result that cannot be saved goes on whole, with a notice.
 pub async fn keep_if_over(context: &Context<'_>, issuer: &Issuer, bound: Bound, ran: &mut Ran) {
     match keep(context, issuer, ran, Some(bound)).await {
-        Ok(saved) => ran.saved = saved,
+        Ok(Some((saved, opening))) => (ran.saved, ran.opening) = (Some(saved), opening),
+        Ok(None) => {}
         Err(error) => {
             ran.notices.push(format!("The result is long and could not be saved, so here is all of it. {error}"))
         }
     }
 }
 
-async fn keep(context: &Context<'_>, issuer: &Issuer, ran: &Ran, bound: Option<Bound>) -> Result<Option<Saved>> {
+/// Returns what was saved and how its text begins, or nothing if it is within the bound.
+async fn keep(
+    context: &Context<'_>,
+    issuer: &Issuer,
+    ran: &Ran,
+    bound: Option<Bound>,
+) -> Result<Option<(Saved, String)>> {
     let (store, issuer, mut outcome) = (Store::of(context), issuer.clone(), ran.outcome.clone());
     if ran.selected {
         outcome.0.remove("structuredContent");
@@ -44,6 +53,7 @@ async fn keep(context: &Context<'_>, issuer: &Issuer, ran: &Ran, bound: Option<B
             return Ok(None);
         }
         let (bytes, lines) = (text.len(), text.lines().count());
+        let opening = text[..text.floor_char_boundary(OPENING_BYTES.min(bytes / 2))].to_owned();
         let data = outcome.structured().cloned().or_else(|| Json::parse(text));
         let saved = Saved {
             handle: store::new_handle(),
@@ -51,7 +61,7 @@ async fn keep(context: &Context<'_>, issuer: &Issuer, ran: &Ran, bound: Option<B
             lines,
             shape: data.map_or_else(|| "text".into(), |data| outline::of(&data)),
         };
-        store.save(&issuer, &saved, &outcome).map(|()| Some(saved))
+        store.save(&issuer, &saved, &outcome).map(|()| Some((saved, opening)))
     })
     .await
 }
@@ -68,7 +78,7 @@ pub async fn apply_filter(context: &Context<'_>, issuer: &Issuer, filter: &str, 
         Err(failure) => failure,
     };
     match keep(context, issuer, ran, None).await {
-        Ok(Some(saved)) => {
+        Ok(Some((saved, _))) => {
             let message = format!(
                 "{failure} The tool ran, and its result is saved as {} with the shape {}.",
                 saved.handle, saved.shape

@@ -3,7 +3,7 @@
 use rmcp::ErrorData;
 
 use super::{Abilities, Client, Face, frame, refusal};
-use crate::model::{Json, Scanner, limits, utf8};
+use crate::model::{Json, limits, utf8};
 use crate::transport::{Frame, Message};
 
 /// The messages of a batch, if that is what the text is. One past the limits is then refused like any malformed message.
@@ -11,7 +11,7 @@ pub fn batch_in(text: &bytes::Bytes) -> Option<Vec<Json>> {
     if !text.trim_ascii_start().starts_with(b"[") || text.len() > limits::BATCH_BYTES {
         return None;
     }
-    let items = Scanner::all(&utf8(text.clone())?, Scanner::items)?;
+    let items = Json::parse(utf8(text.clone())?)?.items()?;
     (1..=limits::REQUESTS_IN_FLIGHT).contains(&items.len()).then_some(items)
 }
 

@@ -74,7 +74,9 @@ impl Json {
     }
 
     pub fn items(&self) -> Option<Vec<Json>> {
-        Scanner::all(&self.0, Scanner::items)
+        // SAFETY: this is valid JSON. Skipping the items without checking them again is several times as fast.
+        let items = unsafe { sonic_rs::to_array_iter_unchecked(self.as_str()) };
+        items.map(|item| Some(Self(self.0.slice_ref(item.ok()?.as_raw_str())))).collect()
     }
 
     /// The text of a string. Half a surrogate pair becomes a replacement character.

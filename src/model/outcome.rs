@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Json, Object, ServerType, ToolRef};
+use super::{Json, Object, ServerType, ToolRef, text};
 
 /// A call that was answered.
 #[derive(Debug, Serialize, Deserialize)]
@@ -16,11 +16,21 @@ pub struct Ran {
     /// Whether the outcome is what `select` made of the result.
     pub selected: bool,
     pub saved: Option<Saved>,
+    /// How the saved text begins, which is enough for a preview.
+    #[serde(skip)]
+    pub opening: String,
     /// What the caller should know besides, such as that the backend lost its state.
     pub notices: Vec<String>,
     pub server_type: ServerType,
     /// The instance that answered, where that is known.
     pub instance: Option<String>,
+}
+
+impl Ran {
+    pub fn new(tool: ToolRef, outcome: Outcome, server_type: ServerType) -> Self {
+        let (opening, notices) = Default::default();
+        Self { tool, outcome, selected: false, saved: None, opening, notices, server_type, instance: None }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -71,10 +81,7 @@ impl Outcome {
 
     /// The text of all blocks that have any, joined by line breaks.
     pub fn text(&self) -> String {
-        let blocks = self.blocks();
-        let mut texts = blocks.iter().filter_map(Block::text);
-        let first = texts.next().unwrap_or_default().into_owned();
-        texts.fold(first, |all, text| all + "\n" + &text)
+        text::joined_lines(self.blocks().iter().filter_map(Block::text))
     }
 
     /// How the structured content relates to `text`, which is this outcome's own.

@@ -10,6 +10,12 @@ pub fn clip(text: &str, max: usize) -> Cow<'_, str> {
     }
 }
 
+/// Joins them with line breaks. The first, which is often the only one and large, is not copied again.
+pub fn joined_lines<'a>(mut texts: impl Iterator<Item = Cow<'a, str>>) -> String {
+    let first = texts.next().unwrap_or_default().into_owned();
+    texts.fold(first, |all, text| all + "\n" + &text)
+}
+
 pub fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }

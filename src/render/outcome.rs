@@ -1,9 +1,8 @@
 //! A tool's result in each format, and the previews of saved ones.
 
 use super::{Voice, toon};
-use crate::model::{Block, Excerpt, Json, Outcome, Ran, Saved, Structure};
+use crate::model::{Block, Excerpt, Json, Outcome, Ran, Saved, Structure, text};
 
-const PREVIEW_BYTES: usize = 4 << 10;
 /// Logs and records take twice the tokens of prose, so a preview of them ends sooner.
 const PREVIEW_TOKENS: f32 = 1000.0;
 
@@ -24,9 +23,8 @@ pub fn default(ran: &Ran, stand_in: impl FnMut(&Block) -> String) -> String {
 
 /// The blocks, one after another. `stand_in` speaks for those that are not text.
 pub fn blocks(outcome: &Outcome, mut stand_in: impl FnMut(&Block) -> String) -> String {
-    let mut texts = outcome.blocks().into_iter().map(|block| block.text().map_or_else(|| stand_in(&block), Into::into));
-    let first = texts.next().unwrap_or_default();
-    texts.fold(first, |all, text| all + "\n" + &text)
+    let blocks = outcome.blocks();
+    text::joined_lines(blocks.iter().map(|block| block.text().unwrap_or_else(|| stand_in(block).into())))
 }
 
 /// Such as `[image: image/png]`.
@@ -44,7 +42,7 @@ pub fn compact(text: &str, max: usize, saved: Option<&Saved>) -> String {
         format!(
             "... [truncated: {} bytes of {} saved as {}]",
             saved.bytes,
-            crate::model::text::clip(&saved.shape, max / 8),
+            text::clip(&saved.shape, max / 8),
             saved.handle
         )
     });
@@ -55,11 +53,7 @@ pub fn compact(text: &str, max: usize, saved: Option<&Saved>) -> String {
 /// Replaces all text and structured content by one preview. Other blocks stay as they are.
 pub fn bound(ran: &mut Ran, voice: &Voice) {
     let Some(saved) = &ran.saved else { return };
-    if ran.selected {
-        ran.outcome.0.remove("structuredContent");
-    }
-    let text = ran.outcome.readable();
-    let shown = preview(&text, saved.bytes / 2);
+    let shown = preview(&ran.opening);
     let note = format!(
         "[Cut after {} of {} bytes, {} lines. Saved as {}, shape: {}. Page through it with {}, adding {} to find lines or {} to filter.]",
         shown.len(),
@@ -77,7 +71,7 @@ pub fn bound(ran: &mut Ran, voice: &Voice) {
     ran.outcome.0.remove("structuredContent");
 }
 
-fn preview(text: &str, most_bytes: usize) -> &str {
+fn preview(text: &str) -> &str {
     let tokens = |character: char| match character {
         'a'..='z' | 'A'..='Z' => 0.22,
         '0'..='9' => 0.55,
@@ -85,9 +79,9 @@ fn preview(text: &str, most_bytes: usize) -> &str {
         _ => 1.0,
     };
     let mut spent = 0.0;
-    let end = text.char_indices().find(|(at, character)| {
+    let end = text.char_indices().find(|(_, character)| {
         spent += tokens(*character);
-        spent > PREVIEW_TOKENS || *at >= PREVIEW_BYTES.min(most_bytes)
+        spent > PREVIEW_TOKENS
     });
     let shown = &text[..end.map_or(text.len(), |(at, _)| at)];
     shown.rfind('\n').filter(|at| *at > shown.len() / 2).map_or(shown, |at| &shown[..at])

@@ -13,6 +13,9 @@ use crate::model::{
 };
 use crate::platform::{self, ClientSocket, OwnStreams};
 
+/// A large result takes few reads, and a small one touches only the first page.
+const READ_SIZE: usize = 120 << 10;
+
 /// Whoever watches a request and answers its questions.
 pub trait Listener {
     fn event(&mut self, event: Event);
@@ -26,7 +29,7 @@ impl Connection {
     fn open(paths: &Paths, command: &Command) -> Result<Option<Self>> {
         let Ok(mut socket) = platform::connect(&platform::socket_path(&paths.runtime_key())?) else { return Ok(None) };
         let opening = format!("{}\n{}\n", Json::of(&Build::own()), Json::of(command));
-        Ok(socket.write_all(opening.as_bytes()).is_ok().then(|| Self(BufReader::new(socket))))
+        Ok(socket.write_all(opening.as_bytes()).is_ok().then(|| Self(BufReader::with_capacity(READ_SIZE, socket))))
     }
 
     fn line(&mut self) -> Option<Vec<u8>> {

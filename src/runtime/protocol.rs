@@ -2,6 +2,7 @@
 //!
 //! A connection opens with a [`Build`] and a [`Command`]. A runtime outlives upgrades, so `Build`,
 //! `Command::{Status, Stop, Yield}` and `Note::{Retry, Failed}` keep their shapes in every release.
+//! If the answers to `Command::Ask` change, it must change too, so that an older runtime refuses it unrun.
 
 use std::path::PathBuf;
 use std::time::UNIX_EPOCH;

@@ -47,6 +47,8 @@ proptest! {
         let json = Json::parse(format!("{value:#}")).unwrap();
         prop_assert_eq!(json.as_str(), value.to_string());
         prop_assert_eq!(json.pretty(), format!("{value:#}"));
+        let reopened = json.object().map(Json::from).or(json.items().map(|items| Json::array(&items)));
+        prop_assert_eq!(reopened.is_some_and(|reopened| reopened == json), value.is_object() || value.is_array());
         prop_assert_eq!(json.to_value(), value);
     }
 
@@ -65,6 +67,7 @@ proptest! {
     fn an_envelope_carries_its_result_unchanged(id in any::<i64>(), value in any_json()) {
         let line = json!({ "jsonrpc": "2.0", "id": id, "result": { "value": value } }).to_string();
         let Ok(Message::Response { id, outcome: Ok(result) }) = Message::parse(line.clone().into()) else { panic!("{line}") };
+        prop_assert_eq!(result.size(), result.to_json().size());
         prop_assert_eq!(Frame::result(&id, &result).into_bytes(), line);
     }
 

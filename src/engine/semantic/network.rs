@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 
-use rten::{Model, RunOptions, ThreadPool, Value};
+use rten::{Model, ModelOptions, RunOptions, ThreadPool, Value};
 use rten_text::Tokenizer;
 use rten_text::tokenizer::EncodeOptions;
 
@@ -40,7 +40,9 @@ impl Network {
         let unusable = |cause: String| Error::file("use the model in", folder, cause).command("model pull");
         let [networks @ .., vocabulary] = MODEL_FILES.map(|name| folder.join(name));
         let file = networks.iter().find(|file| file.exists()).ok_or_else(|| unusable("it has no model.onnx".into()))?;
-        let model = Model::load_file(file).map_err(|error| unusable(error.to_string()))?;
+        // Otherwise each run packs the weights anew, which for a short query is most of its time.
+        let model = ModelOptions::with_all_ops().prepack_weights(true).load_file(file);
+        let model = model.map_err(|error| unusable(error.to_string()))?;
         // A tokenizer cannot move between threads, so it gets one to itself.
         let (tokenizer, texts) = mpsc::channel::<(String, mpsc::Sender<_>)>();
         std::thread::spawn(move || {

@@ -9,7 +9,7 @@ use super::Serviced;
 use crate::http::guard::{Pass, Payload};
 use crate::http::{json_response, ok};
 use crate::model::{
-    self, Bound, Call, CallOptions, Delivery, Error, Input, Json, Object, Reply, Request, Result, ToolRef,
+    self, Bound, Call, CallOptions, Delivery, Error, Input, Json, Object, Ran, Reply, Request, Result, ToolRef,
 };
 use crate::render::{self, Voice};
 use crate::transport::Frame;
@@ -21,11 +21,11 @@ pub async fn invoke(
 ) -> Result<Response> {
     let call =
         model::by_size(body.len(), || call_in(body)).await.map_err(|error| error.delivered(Delivery::NotSent))?;
-    let mut ran = match service.ask(&pass.asker, Request::Run(Call { trace: pass.trace.clone(), ..call })).await? {
+    let ran = match service.ask(&pass.asker, Request::Run(Call { trace: pass.trace.clone(), ..call })).await? {
         Reply::Ran(ran) => ran,
         Reply::Report(dry_run) => return Ok(ok(Json::of(&dry_run))),
     };
-    render::outcome::bound(&mut ran, &Voice::plain_shell());
+    let ran = if ran.saved.is_some() { model::by_size(ran.outcome.0.size(), || previewed(ran)).await } else { ran };
     let mut frame = Frame::default().text(r#"{"result":"#).object(&ran.outcome.0);
     frame = frame.member("server", &ran.tool.server).member("tool", &ran.tool.tool);
     if !ran.notices.is_empty() {
@@ -35,6 +35,11 @@ pub async fn invoke(
         frame = frame.member("saved", saved);
     }
     Ok(json_response(StatusCode::OK, frame.text("}")))
+}
+
+fn previewed(mut ran: Ran) -> Ran {
+    render::outcome::bound(&mut ran, &Voice::plain_shell());
+    ran
 }
 
 /// An unknown key is refused: a misspelled `dryRun` must not run the tool.

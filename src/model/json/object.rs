@@ -76,12 +76,14 @@ impl Object {
         &self.0
     }
 
+    /// The length of its text.
     pub fn size(&self) -> usize {
-        self.0.iter().map(|(key, value)| key.size() + value.size() + 2).sum()
+        let members: usize = self.0.iter().map(|(key, value)| key.size() + ":".len() + value.size()).sum();
+        "{}".len() + members + self.0.len().saturating_sub(1)
     }
 
     pub fn to_json(&self) -> Json {
-        let mut text = String::with_capacity(self.size() + 2);
+        let mut text = String::with_capacity(self.size());
         text.push('{');
         for (at, (key, value)) in self.0.iter().enumerate() {
             text.extend([if at == 0 { "" } else { "," }, key.as_str(), ":", value.as_str()]);

@@ -41,12 +41,6 @@ impl<'a> Scanner<'a> {
         }))
     }
 
-    pub fn items(&mut self) -> Option<Vec<Json>> {
-        let mut items = Vec::new();
-        self.sequence(b'[', b']', |scanner| scanner.value().map(|item| items.push(item)))?;
-        Some(items)
-    }
-
     pub fn object(&mut self) -> Option<Object> {
         let mut members = Vec::new();
         self.members(|key, scanner| scanner.value().map(|value| members.push((key, value))))?;
@@ -55,28 +49,21 @@ impl<'a> Scanner<'a> {
 
     /// Reads an object. `read_value` is given each key, and chooses how to read the value after it.
     pub fn members(&mut self, mut read_value: impl FnMut(Json, &mut Self) -> Option<()>) -> Option<()> {
-        self.sequence(b'{', b'}', |scanner| {
-            let key = scanner.value().filter(Json::is_string)?;
-            scanner.take(b':')?;
-            read_value(key, scanner)
-        })
+        self.take(b'{')?;
+        let mut has_more = self.peek() != Some(b'}');
+        while has_more {
+            let key = self.value().filter(Json::is_string)?;
+            self.take(b':')?;
+            read_value(key, self)?;
+            has_more = self.take(b',').is_some();
+        }
+        self.take(b'}')
     }
 
     /// The next byte that is not whitespace.
     pub fn peek(&mut self) -> Option<u8> {
         self.rest = self.rest.trim_start_matches([' ', '\t', '\n', '\r']);
         self.rest.bytes().next()
-    }
-
-    fn sequence(&mut self, open: u8, close: u8, mut read: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
-        self.take(open)?;
-        if self.peek() != Some(close) {
-            read(self)?;
-            while self.take(b',').is_some() {
-                read(self)?;
-            }
-        }
-        self.take(close)
     }
 
     fn take(&mut self, punctuation: u8) -> Option<()> {
