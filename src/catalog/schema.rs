@@ -1,5 +1,6 @@
 //! Answers questions about a JSON Schema without caring how it was put together.
 
+use jsonschema::Validator;
 use serde_json::{Map, Value};
 
 /// Everything that a schema may say about one value: itself, with what `$ref`, `allOf`, `anyOf` and `oneOf` bring in.
@@ -27,6 +28,30 @@ const MOST_PARTS: usize = 64;
 /// Follows a reference within the same document. Nothing is ever fetched.
 pub fn referent<'a>(root: &'a Value, reference: &Value) -> Option<&'a Value> {
     root.pointer(reference.as_str()?.strip_prefix('#')?)
+}
+
+/// Nothing, for a schema that does not compile. It leaves each `format` to the backend, since no two
+/// libraries agree on what an `email` or a `uri` is.
+pub fn validator(schema: &Value) -> Option<Validator> {
+    fn drop_formats(schema: &mut Value) {
+        match schema {
+            Value::Array(schemas) => schemas.iter_mut().for_each(drop_formats),
+            Value::Object(keywords) => {
+                keywords.retain(|keyword, value| keyword != "format" || !value.is_string());
+                let holds_data =
+                    |keyword: &str, value: &Value| keyword == "const" || (keyword == "enum" && value.is_array());
+                keywords
+                    .iter_mut()
+                    .filter(|(keyword, value)| !holds_data(keyword, value))
+                    .for_each(|(_, inner)| drop_formats(inner));
+            }
+            _ => {}
+        }
+    }
+    // The library has an option for this, but its builder is generic and adds a megabyte to a runtime's memory.
+    let mut schema = schema.clone();
+    drop_formats(&mut schema);
+    jsonschema::validator_for(&schema).ok()
 }
 
 pub fn type_of(value: &Value) -> &'static str {

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use serde_json::Value;
 
-use super::signature;
+use super::{schema, signature};
 use crate::model::{Json, Object, Safety, id, text};
 
 pub struct Tool {
@@ -86,7 +86,7 @@ impl Tool {
     pub fn summary(&self) -> &Summary {
         self.summary.get_or_init(|| {
             let schema = self.input_schema.to_value();
-            let fields = super::schema::Shape::of(&schema).fields();
+            let fields = schema::Shape::of(&schema).fields();
             let required_args = fields.iter().filter(|field| field.is_required).count();
             Summary {
                 required_args,
@@ -99,7 +99,7 @@ impl Tool {
     pub fn compiled(&self) -> &Compiled {
         self.compiled.get_or_init(|| {
             let schema = self.input_schema.to_value();
-            let validator = jsonschema::options().should_validate_formats(false).build(&schema).ok();
+            let validator = schema::validator(&schema);
             Box::new(Compiled { schema, validator })
         })
     }

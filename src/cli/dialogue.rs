@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 
 use super::console::{note, read_all};
-use crate::catalog::schema::Shape;
+use crate::catalog::schema::{self, Shape};
 use crate::catalog::signature;
 use crate::model::{Code, Error, Event, Json, Next, Object, Question, Result, text};
 use crate::render::terminal::escaped;
@@ -139,7 +139,7 @@ fn elicit(request: &Value) -> Option<Object> {
             if line.is_empty() && (!field.is_required || default.is_some()) {
                 break;
             } else if !line.is_empty()
-                && jsonschema::validator_for(schema).ok().is_none_or(|validator| validator.is_valid(&value.to_value()))
+                && schema::validator(schema).is_none_or(|validator| validator.is_valid(&value.to_value()))
             {
                 content.set(field.name, value);
                 break;

@@ -12,10 +12,10 @@ use axum::extract::State;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use exchange::Exchange;
+use futures_channel::mpsc;
 use futures_util::FutureExt;
 use rmcp::ErrorData;
 use rmcp::model::{ErrorCode, ProtocolVersion};
-use tokio::sync::mpsc;
 
 use super::guard::{Pass, Payload, text};
 use super::{Service, Sessions, json_response};
@@ -67,7 +67,7 @@ pub async fn post(
     let new_session = (method == "initialize" && service.settings.sessions == Sessions::Issued)
         .then(|| session_for(Abilities::of(params.object("capabilities"))));
 
-    let (outbox, interim) = mpsc::unbounded_channel();
+    let (outbox, interim) = mpsc::unbounded();
     let (own_id, is_subscription) = (id.clone(), method == "subscriptions/listen");
     let answer = async move {
         let _in_flight = pass;

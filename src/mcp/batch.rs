@@ -19,7 +19,7 @@ impl Face {
     /// Nothing comes back if none was a request.
     pub async fn answer_batch(&self, client: &Client, batch: Vec<Json>) -> Option<Frame> {
         let client = Client { abilities: Abilities::default(), ..client.clone() };
-        let (unheard, _) = tokio::sync::mpsc::unbounded_channel();
+        let (unheard, _) = futures_channel::mpsc::unbounded();
         let mut answers = Vec::new();
         for item in batch {
             match Message::parse(item.bytes()) {

@@ -104,7 +104,7 @@ impl Face {
                 Step::Done(reply) => return Ok(results::result(*reply, reader).await),
                 Step::Event(Event::Progress(progress)) => {
                     if let (Some(token), Some(progress)) = (meta.get("progressToken"), progress.object()) {
-                        let _ = outbox.send(Frame::notification(
+                        let _ = outbox.unbounded_send(Frame::notification(
                             "notifications/progress",
                             &progress.with("progressToken", token.clone()),
                         ));
@@ -126,7 +126,8 @@ impl Face {
                         self.conversations.park(&name, running);
                         return Ok(input_required(&name, question));
                     }
-                    let _ = outbox.send(Frame::request(&name.as_str().into(), "elicitation/create", &question));
+                    let _ =
+                        outbox.unbounded_send(Frame::request(&name.as_str().into(), "elicitation/create", &question));
                 }
                 Step::Event(Event::Waiting(_)) | Step::Ask(Question::Stdin { .. }, _) => {}
             }

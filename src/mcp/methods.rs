@@ -33,7 +33,8 @@ impl Face {
                 let acknowledgement = Object::default()
                     .with("notifications", json!({}))
                     .with("_meta", Object::default().with("io.modelcontextprotocol/subscriptionId", id.clone()));
-                let _ = outbox.send(Frame::notification("notifications/subscriptions/acknowledged", &acknowledgement));
+                let _ = outbox
+                    .unbounded_send(Frame::notification("notifications/subscriptions/acknowledged", &acknowledgement));
                 return std::future::pending().await;
             }
             // Clients ask for these without looking at our capabilities.

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_channel::mpsc;
 use rmcp::ErrorData;
-use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -29,13 +29,13 @@ pub async fn serve(
     leave: &CancellationToken,
 ) {
     let ClientStreams { input, mut output } = streams;
-    let (outbox, mut frames) = mpsc::unbounded_channel();
+    let (outbox, frames) = mpsc::unbounded();
     let Ledger { abilities, open, unread, .. } = ledger.as_ref().map(Ledger::read).unwrap_or_default();
     for id in &open {
         let message = "toolspan's runtime stopped during this call. The call may have run. It was not repeated.";
         let error = Frame::error(Some(id), &ErrorData::internal_error(message, None));
         // The last runtime may have died in the middle of a line.
-        let _ = outbox.send(Frame::default().text("\n").frame(error));
+        let _ = outbox.unbounded_send(Frame::default().text("\n").frame(error));
     }
     let keeper = Arc::new(Keeper::new(ledger));
     keeper.record(|ledger| ledger.abilities = abilities);
@@ -50,7 +50,7 @@ pub async fn serve(
     tokio::select! {
         biased;
         () = reading => {}
-        written = lines::write_frames(&mut frames, &mut output) => keeper.record(|ledger| ledger.is_finished |= written.is_err()),
+        written = lines::write_frames(frames, &mut output) => keeper.record(|ledger| ledger.is_finished |= written.is_err()),
     }
 }
 
@@ -102,7 +102,7 @@ impl Session {
                 let Self { face, client, outbox, keeper } = self.clone();
                 tasks.spawn(async move {
                     if let Some(answer) = face.answer(&client, &id, &method, params, &outbox).await {
-                        let _ = outbox.send(super::frame(&id, &answer));
+                        let _ = outbox.unbounded_send(super::frame(&id, &answer));
                     }
                     keeper.settle(&[id]).await;
                 });
@@ -113,7 +113,7 @@ impl Session {
                 tasks.spawn(async move { face.accept(&client, other) });
             }
             Err(malformed) => {
-                let _ = self.outbox.send(Frame::error(malformed.id.as_ref(), &super::refusal(&malformed)));
+                let _ = self.outbox.unbounded_send(Frame::error(malformed.id.as_ref(), &super::refusal(&malformed)));
             }
         }
     }
@@ -125,7 +125,7 @@ impl Session {
         let Self { face, client, outbox, keeper } = self.clone();
         tasks.spawn(async move {
             if let Some(answers) = face.answer_batch(&client, batch).await {
-                let _ = outbox.send(answers);
+                let _ = outbox.unbounded_send(answers);
             }
             keeper.settle(&ids).await;
         });

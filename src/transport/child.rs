@@ -4,9 +4,9 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_channel::mpsc;
 use futures_util::future::{BoxFuture, FutureExt, Shared};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
-use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::inbox::Inbox;
@@ -44,7 +44,7 @@ impl Child {
             ProcessTree::spawn(&mut command).map_err(|error| Fault::Unreachable(why_not_started(process, &error)))?;
 
         let (pid, log_start) = (child.id(), log.end());
-        let (outbox, frames) = mpsc::unbounded_channel();
+        let (outbox, frames) = mpsc::unbounded();
         tokio::spawn(write(frames, child.stdin.take().expect("stdin is piped"), inbox.clone()));
         let reading = tokio::spawn(read(child.stdout.take().expect("stdout is piped"), inbox.clone()));
         let logging = tokio::spawn(keep_log(child.stderr.take(), definition.secrets.clone(), log.clone()));
@@ -63,7 +63,7 @@ impl Child {
     }
 
     pub fn send(&self, frame: Frame) -> Result<(), Fault> {
-        self.outbox.send(frame).map_err(|_| Fault::Unreachable("its stdin is closed".into()))
+        self.outbox.unbounded_send(frame).map_err(|_| Fault::Unreachable("its stdin is closed".into()))
     }
 }
 
@@ -89,11 +89,11 @@ async fn wait(mut child: tokio::process::Child, tree: ProcessTree, inbox: &Inbox
     child.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string())
 }
 
-async fn write(mut frames: mpsc::UnboundedReceiver<Frame>, mut stdin: ChildStdin, inbox: Arc<Inbox>) {
+async fn write(frames: mpsc::UnboundedReceiver<Frame>, mut stdin: ChildStdin, inbox: Arc<Inbox>) {
     // Writing goes first, so that a last cancellation is out before stdin closes.
     tokio::select! {
         biased;
-        _ = lines::write_frames(&mut frames, &mut stdin) => {}
+        _ = lines::write_frames(frames, &mut stdin) => {}
         () = inbox.closed.cancelled() => {}
     }
 }

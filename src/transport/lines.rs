@@ -3,8 +3,9 @@
 use std::io;
 
 use bytes::Bytes;
+use futures_channel::mpsc;
+use futures_util::StreamExt;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::sync::mpsc;
 
 use super::{Frame, Malformed, Message};
 use crate::model::{self, limits};
@@ -123,12 +124,12 @@ pub type Outbox = mpsc::UnboundedSender<Frame>;
 
 /// Writes until every sender is gone. Messages that are ready together share one write.
 pub async fn write_frames(
-    frames: &mut mpsc::UnboundedReceiver<Frame>,
+    frames: mpsc::UnboundedReceiver<Frame>,
     sink: &mut (impl AsyncWrite + Unpin),
 ) -> io::Result<()> {
-    let (mut batch, mut pending) = (Vec::new(), Vec::new());
-    while frames.recv_many(&mut batch, 64).await > 0 {
-        for part in batch.drain(..).flat_map(|frame: Frame| frame.text("\n").into_parts()) {
+    let (mut batches, mut pending) = (frames.ready_chunks(64), Vec::new());
+    while let Some(batch) = batches.next().await {
+        for part in batch.into_iter().flat_map(|frame| frame.text("\n").into_parts()) {
             if part.len() < READ_SIZE {
                 pending.extend_from_slice(&part);
             } else {

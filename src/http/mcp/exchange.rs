@@ -6,10 +6,10 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use futures_channel::mpsc;
 use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, stream};
 use rmcp::model::ErrorCode;
-use tokio::sync::mpsc;
 
 use crate::http::json_response;
 use crate::mcp::{self, Answer, Era};
@@ -71,7 +71,7 @@ impl Exchange {
             tokio::select! {
                 biased;
                 last = answer => (self.last, self.answer) = (last, None),
-                Some(frame) = self.interim.recv() => return Some(Output::Interim(frame)),
+                Some(frame) = self.interim.next() => return Some(Output::Interim(frame)),
                 () = tokio::time::sleep(KEEP_ALIVE) => return Some(Output::Silence),
             }
         }
