@@ -33,25 +33,27 @@ pub fn referent<'a>(root: &'a Value, reference: &Value) -> Option<&'a Value> {
 /// Nothing, for a schema that does not compile. It leaves each `format` to the backend, since no two
 /// libraries agree on what an `email` or a `uri` is.
 pub fn validator(schema: &Value) -> Option<Validator> {
-    fn drop_formats(schema: &mut Value) {
-        match schema {
-            Value::Array(schemas) => schemas.iter_mut().for_each(drop_formats),
-            Value::Object(keywords) => {
-                keywords.retain(|keyword, value| keyword != "format" || !value.is_string());
-                let holds_data =
-                    |keyword: &str, value: &Value| keyword == "const" || (keyword == "enum" && value.is_array());
-                keywords
-                    .iter_mut()
-                    .filter(|(keyword, value)| !holds_data(keyword, value))
-                    .for_each(|(_, inner)| drop_formats(inner));
-            }
-            _ => {}
-        }
-    }
     // The library has an option for this, but its builder is generic and adds a megabyte to a runtime's memory.
     let mut schema = schema.clone();
     drop_formats(&mut schema);
     jsonschema::validator_for(&schema).ok()
+}
+
+fn drop_formats(schema: &mut Value) {
+    let Some(keywords) = schema.as_object_mut() else { return };
+    keywords.remove("format");
+    for (keyword, value) in keywords {
+        match (keyword.as_str(), value) {
+            ("const" | "enum", _) => {}
+            (
+                "properties" | "patternProperties" | "$defs" | "definitions" | "dependencies" | "dependentSchemas"
+                | "dependentRequired",
+                Value::Object(by_name),
+            ) => by_name.values_mut().for_each(drop_formats),
+            (_, Value::Array(schemas)) => schemas.iter_mut().for_each(drop_formats),
+            (_, inner) => drop_formats(inner),
+        }
+    }
 }
 
 pub fn type_of(value: &Value) -> &'static str {

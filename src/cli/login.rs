@@ -5,8 +5,9 @@ use std::process::Stdio;
 use std::sync::Arc;
 
 use axum::extract::RawQuery;
+use futures_channel::mpsc;
+use futures_util::StreamExt;
 use tokio::net::TcpListener;
-use tokio::sync::mpsc;
 use url::Url;
 
 use super::console;
@@ -38,7 +39,7 @@ pub fn log_in(session: &Session, name: &str, browser: Browser) -> Result<()> {
         if settings.needs_no_person() {
             return authorizer.renew(None, None).await.map(drop).map_err(refused);
         }
-        let (redirects, mut redirected) = mpsc::unbounded_channel();
+        let (redirects, mut redirected) = mpsc::unbounded();
         let redirect = await_redirect(settings.redirect_url.as_deref(), redirects.clone()).await?;
         let login = authorizer.begin_login(&redirect).await.map_err(refused)?;
         console::note(&format!(
@@ -54,9 +55,9 @@ pub fn log_in(session: &Session, name: &str, browser: Browser) -> Result<()> {
                 .lines()
                 .map_while(Result::ok)
                 .filter(|line| line.contains('?'))
-                .try_for_each(|line| redirects.send(line))
+                .try_for_each(|line| redirects.unbounded_send(line))
         });
-        let address = tokio::time::timeout(limits::ANSWER_TIME, redirected.recv()).await.ok().flatten();
+        let address = tokio::time::timeout(limits::ANSWER_TIME, redirected.next()).await.ok().flatten();
         authorizer
             .finish_login(
                 login,
@@ -123,7 +124,7 @@ async fn await_redirect(configured: Option<&str>, redirects: mpsc::UnboundedSend
     let base = url.to_string();
     let receive = move |RawQuery(query): RawQuery| {
         if let Some(query) = query.filter(|query| query.contains("state=")) {
-            let _ = redirects.send(format!("{base}?{query}"));
+            let _ = redirects.unbounded_send(format!("{base}?{query}"));
         }
         std::future::ready("You can close this page and return to toolspan.")
     };

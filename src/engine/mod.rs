@@ -88,9 +88,15 @@ impl Engine {
         Ok(())
     }
 
-    /// Stops backends that have been idle too long, and returns how many still run.
-    pub fn sweep(&self) -> usize {
-        if let Source::Local(local) = &self.source { local.sweep() } else { 0 }
+    /// Stops backends that have been idle too long.
+    pub fn sweep(&self) {
+        if let Source::Local(local) = &self.source {
+            local.pool.sweep();
+        }
+    }
+
+    pub fn running_backends(&self) -> usize {
+        if let Source::Local(local) = &self.source { local.pool.live_count() } else { 0 }
     }
 
     /// False once the files that describe every running backend have been deleted.
@@ -99,14 +105,14 @@ impl Engine {
     }
 
     pub fn metrics_text(&self) -> String {
-        self.metrics.to_text(self.requests.len(), self.sweep())
+        self.metrics.to_text(self.requests.len(), self.running_backends())
     }
 
     /// Stops the backends, once cancellations that are on their way have reached them.
     pub async fn shut_down(&self) {
         tokio::time::sleep(std::time::Duration::from_millis(if self.metrics.has_cancelled() { 100 } else { 0 })).await;
         if let Source::Local(local) = &self.source {
-            local.shut_down().await;
+            local.pool.shut_down().await;
         }
     }
 }

@@ -17,6 +17,7 @@ use crate::config::store::Stored;
 use crate::model::{self, Asker, Code, Delivery, Error, Privilege, Result, Scope, limits, lock};
 use crate::platform::Stamps;
 use crate::source::remote::IDENTITY_ROUTE;
+use crate::transport::headers;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -116,7 +117,7 @@ pub async fn admit(State(service): State<Arc<Service>>, mut request: Request, ne
         asker.owner = format!("{}#{}", token.name, token.sha256.get(..8).unwrap_or_default());
     }
     let privilege = if token.is_some_and(|token| token.admin) { Privilege::Operate } else { Privilege::Call };
-    let trace = text(request.headers(), "traceparent").and_then(model::checked_trace);
+    let trace = text(request.headers(), headers::TRACE).and_then(model::checked_trace);
     request.extensions_mut().insert(Pass { asker: asker.into(), privilege, trace, _slot: slot.into() });
     next.run(request).await
 }

@@ -16,7 +16,7 @@ pub struct Ran {
     /// Whether the outcome is what `select` made of the result.
     pub selected: bool,
     pub saved: Option<Saved>,
-    /// How the saved text begins, which is enough for a preview.
+    /// How the saved text begins, for the faces in this process that show a preview.
     #[serde(skip)]
     pub opening: String,
     /// What the caller should know besides, such as that the backend lost its state.

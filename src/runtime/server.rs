@@ -62,7 +62,7 @@ impl Runtime {
         Info {
             pid: std::process::id(),
             version: crate::VERSION.into(),
-            backends: self.face.engine.sweep(),
+            backends: self.face.engine.running_backends(),
             serving: self.serving.clone(),
         }
     }
@@ -128,10 +128,10 @@ impl Runtime {
         let (engine, mut last_use) = (&self.face.engine, Instant::now());
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
-            let backends = engine.sweep();
+            engine.sweep();
             logging::rotate(&engine.paths);
             platform::release_memory();
-            if backends > 0 || !self.clients.is_empty() {
+            if engine.running_backends() > 0 || !self.clients.is_empty() {
                 last_use = Instant::now();
             }
             let is_orphaned = self.clients.is_empty() && !engine.has_config();

@@ -1,6 +1,7 @@
 //! What carries messages to a server.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::{BoxFuture, FutureExt, ready};
 
@@ -8,6 +9,8 @@ use super::child::Child;
 use super::legacy_sse::LegacySse;
 use super::streamable::Streamable;
 use super::{Fault, Frame};
+
+const TELLING_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub enum Carrier {
@@ -30,6 +33,15 @@ impl Carrier {
             Self::Child(child) => ready(child.send(frame)).boxed(),
             Self::Streamable(http) => async move { http.send(frame, post).await }.boxed(),
             Self::LegacySse(sse) => async move { sse.send(frame).await }.boxed(),
+        }
+    }
+
+    /// Sends a message that gets no answer, without waiting for the server to take it.
+    pub fn tell(&self, frame: Frame, method: Option<&'static str>) {
+        let sending = self.send(frame, Post { method, ..Post::default() });
+        // A request that is dropped with the event loop has no loop left to send from.
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(async { tokio::time::timeout(TELLING_TIME, sending).await });
         }
     }
 }

@@ -10,6 +10,7 @@ pub const SESSION: &str = "mcp-session-id";
 pub const VERSION: &str = "mcp-protocol-version";
 pub const METHOD: &str = "mcp-method";
 pub const NAME: &str = "mcp-name";
+pub const TRACE: &str = super::meta::TRACE;
 
 /// What `Mcp-Name` must say for a request.
 pub fn name_of(method: &str, params: &Object) -> Option<String> {

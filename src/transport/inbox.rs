@@ -74,10 +74,6 @@ impl Inbox {
         (id, receiver)
     }
 
-    pub fn forget(&self, id: i64) {
-        lock(&self.waiters).remove(&id);
-    }
-
     /// Gives a request up. Returns whether it was still waiting.
     pub fn abandon(&self, id: i64) -> bool {
         let Some(waiter) = lock(&self.waiters).remove(&id) else { return false };
@@ -121,7 +117,7 @@ impl Inbox {
     }
 
     /// A late answer to a request that was given up goes nowhere.
-    fn finish(&self, id: i64, outcome: Result<Object, Fault>) {
+    pub fn finish(&self, id: i64, outcome: Result<Object, Fault>) {
         if id < OWN_IDS {
             self.pass_on(match outcome {
                 Ok(result) => Frame::result(&Json::of(&id), &result),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::{FutureExt, StreamExt};
 use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::carrier::{Carrier, Post};
 use super::inbox::{Arrival, Questions};
@@ -87,18 +88,12 @@ impl Connection {
         let questions = if request.method == "tools/list" { Questions::Impossible } else { Questions::Possible };
         let (id, mut arrivals) = self.inbox.expect(questions);
         let _cancel_on_drop = Pending { connection: self, id };
-        let post = Post { id: Some(id), method: Some(request.method), headers: self.headers(request) };
-        // Over HTTP this also reads the response. Dropping it closes that, which is how 2026-07-28 cancels.
-        let mut sending = self.carrier.send(self.frame(id, request), post).fuse();
+        let _sending = self.send(id, request);
         loop {
             let next = async {
                 tokio::select! {
                     biased;
-                    Some(arrival) = arrivals.next() => Some(arrival),
-                    Err(fault) = &mut sending => {
-                        self.inbox.forget(id);
-                        Some(Arrival::Done(Err(fault)))
-                    }
+                    arrival = arrivals.next() => arrival,
                     () = self.closed() => None,
                 }
             };
@@ -106,12 +101,24 @@ impl Connection {
                 Some(Arrival::Done(outcome)) => return outcome,
                 Some(Arrival::Progress(params)) => link.tell(Event::Progress(params.into())),
                 Some(Arrival::Question { id, params }) => {
-                    let answer = elicit(params, link).await;
-                    let _ = self.carrier.send(Frame::result(&id, &answer), Post::default()).await;
+                    self.carrier.tell(Frame::result(&id, &elicit(params, link).await), None);
                 }
                 None => return Err(Fault::Broken(Box::pin(self.close()).await)),
             }
         }
+    }
+
+    /// A failure to send arrives as an answer would. Over HTTP a task reads the response, even while a
+    /// person thinks about a question. Dropping it closes the response, which is how 2026-07-28 cancels.
+    fn send(&self, id: i64, request: &Outgoing) -> Option<AbortOnDropHandle<()>> {
+        let (frame, inbox) = (self.frame(id, request), self.inbox.clone());
+        let report = move |sent: Result<(), Fault>| sent.unwrap_or_else(|fault| inbox.finish(id, Err(fault)));
+        if let Carrier::Child(child) = &self.carrier {
+            report(child.send(frame));
+            return None;
+        }
+        let post = Post { id: Some(id), method: Some(request.method), headers: self.headers(request) };
+        Some(AbortOnDropHandle::new(tokio::spawn(self.carrier.send(frame, post).map(report))))
     }
 
     fn frame(&self, id: i64, request: &Outgoing) -> Frame {
@@ -127,7 +134,7 @@ impl Connection {
             return all;
         }
         if let Some(trace) = request.meta.text(meta::TRACE) {
-            all.push((meta::TRACE.into(), trace.into()));
+            all.push((headers::TRACE.into(), trace.into()));
         }
         if self.is_modern() {
             if let Some(name) = headers::name_of(request.method, &request.params) {
@@ -150,13 +157,10 @@ struct Pending<'a> {
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
         let Self { connection, id } = self;
-        if connection.inbox.abandon(*id)
-            && let Ok(runtime) = tokio::runtime::Handle::try_current()
-        {
+        if connection.inbox.abandon(*id) {
             let method = "notifications/cancelled";
             let params = Object::default().with("requestId", Json::of(id)).with("reason", "the caller stopped waiting");
-            let post = Post { method: Some(method), ..Post::default() };
-            runtime.spawn(connection.carrier.send(Frame::notification(method, &params), post));
+            connection.carrier.tell(Frame::notification(method, &params), Some(method));
         }
     }
 }

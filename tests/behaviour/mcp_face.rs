@@ -171,6 +171,19 @@ fn requests_can_come_from_a_file_and_work_without_a_config() {
 }
 
 #[test]
+fn a_web_backend_is_heard_while_its_question_is_open() {
+    let sandbox = Sandbox::empty();
+    let backend = sandbox.http_backend(0, &[]);
+    sandbox.servers(json!({ "demo": { "url": format!("{}/mcp", backend.base) } }));
+    let mut client = McpClient::of_revision(&sandbox, "", "2025-11-25", json!({ "elicitation": {} }));
+    client.begin_run(1, "demo/ask", json!({ "ping": true }));
+    let question = client.receive();
+    eventually("its ping is answered", || sandbox.count("pong") == 1);
+    client.send(json!({ "jsonrpc": "2.0", "id": question["id"], "result": { "action": "cancel" } }));
+    assert_eq!(client.receive()["result"]["content"][0]["text"], r#"{"action":"cancel"}"#);
+}
+
+#[test]
 fn a_question_that_may_be_another_callers_is_declined() {
     let sandbox = Sandbox::with(&[]);
     let mut other = McpClient::new(&sandbox, "");

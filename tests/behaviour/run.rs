@@ -39,14 +39,14 @@ fn strings_are_decoded_only_where_the_schema_wants_another_type() {
 fn a_format_is_left_to_the_backend() {
     let sandbox = Sandbox::empty();
     let properties = json!({
-        "to": { "anyOf": [{ "type": "string", "format": "email" }, { "type": "null" }] },
+        "const": { "anyOf": [{ "type": "string", "format": "email" }, { "type": "null" }] },
         "format": { "type": "integer" },
         "style": { "const": { "format": "plain" } },
     });
     let schema = json!({ "$schema": "http://json-schema.org/draft-07/schema#", "properties": properties });
     let catalog = json!({ "tools": [{ "name": "send", "inputSchema": schema }] });
     sandbox.servers(json!({ "mail": sandbox.catalog("mail", &catalog) }));
-    let args = r#"{"to":"root","format":1,"style":{"format":"plain"}}"#;
+    let args = r#"{"const":"root","format":1,"style":{"format":"plain"}}"#;
     assert_eq!(sandbox.ok(&format!("run mail/send --args '{args}'")), args);
     sandbox.run("run mail/send format=html").fails(1, "/format");
 }

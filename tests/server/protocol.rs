@@ -125,6 +125,8 @@ impl Server {
         if message.method == "notifications/cancelled" {
             self.journal(json!({ "event": "cancel" }));
             self.cancelled.lock().unwrap().insert(message.params.request_id.to_string());
+        } else if message.id == "ping" {
+            self.journal(json!({ "event": "pong" }));
         } else if message.method.is_empty() {
             let _ = self.questions.lock().unwrap().remove(message.id.as_str()?)?.send(message.result.clone());
         }

@@ -180,6 +180,11 @@ fn ask(server: &Server, message: &Message, send: Send) -> Answer {
             server.questions.lock().unwrap().insert(id.clone(), sender);
             (question["jsonrpc"], question["id"]) = (json!("2.0"), json!(id));
             send(question.to_string().as_bytes());
+            if message.params.arguments.as_ref().is_some_and(|arguments| arguments.get().contains("ping")) {
+                // Apart from the question, so that the client is already busy with that.
+                std::thread::sleep(Duration::from_millis(50));
+                send(br#"{"jsonrpc":"2.0","id":"ping","method":"ping"}"#);
+            }
             text(&answer.recv_timeout(super::LONGEST_HANG).unwrap_or_default().to_string())
         }
     }

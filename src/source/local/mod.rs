@@ -20,7 +20,7 @@ use crate::model::{Asker, Caller, Result, lock};
 const ROSTERS: usize = 64;
 
 pub struct Local {
-    pool: Arc<Pool>,
+    pub pool: Arc<Pool>,
     /// Most recently used first.
     rosters: Mutex<Vec<Arc<Roster>>>,
 }
@@ -62,14 +62,5 @@ impl Local {
         }
         rosters.truncate(ROSTERS);
         Ok(roster)
-    }
-
-    /// Stops backends that have been idle too long, and returns how many still run.
-    pub fn sweep(&self) -> usize {
-        self.pool.sweep()
-    }
-
-    pub async fn shut_down(&self) {
-        self.pool.shut_down().await;
     }
 }

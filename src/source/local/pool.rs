@@ -68,11 +68,15 @@ impl Pool {
         Ok(())
     }
 
-    pub fn sweep(&self) -> usize {
+    /// Stops backends that have been idle too long.
+    pub fn sweep(&self) {
         let mut instances = lock(&self.instances);
         instances.values().for_each(|instance| instance.stop_if_unused());
         instances.retain(|_, instance| Arc::strong_count(instance) > 1);
-        instances.values().filter(|instance| instance.is_live()).count()
+    }
+
+    pub fn live_count(&self) -> usize {
+        lock(&self.instances).values().filter(|instance| instance.is_live()).count()
     }
 
     pub async fn shut_down(&self) {

@@ -159,7 +159,7 @@ impl Rest {
         let body = body.with("tool", call.tool.to_string().as_str()).with("args", arguments.clone());
         let body = self.context.iter().fold(body, |body, context| body.with("_meta", context.meta()));
         let request = self.api("tool-invocations", Some(body.into())).await?.timeout(Duration::from_secs(25 * 3600));
-        let request = call.trace.iter().fold(request, |request, trace| request.header("traceparent", trace));
+        let request = call.trace.iter().fold(request, |request, trace| request.header(headers::TRACE, trace));
         let response = tokio::time::timeout(patience, self.send(request))
             .await
             .map_err(|_| self.explain(Fault::TimedOut(patience)))??;
