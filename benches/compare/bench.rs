@@ -104,8 +104,14 @@ impl Bench {
         }
     }
 
+    /// One line of `serve --status`.
+    pub fn status(&self, name: &str) -> String {
+        let status = self.run(&["serve", "--status"]);
+        status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap().into()
+    }
+
     pub fn runtime_pid(&self) -> u32 {
-        self.run(&["serve", "--status"]).lines().find_map(|line| line.strip_prefix("pid: ")?.parse().ok()).unwrap()
+        self.status("pid").parse().unwrap()
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::bench::Bench;
 use crate::client::{Client, call};
 use crate::payloads::run;
-use crate::times::{self, Times};
+use crate::times::{self, Round, Times};
 use crate::{Options, catalogs, memory};
 
 const QUERIES: [&str; 8] = [
@@ -22,50 +22,44 @@ const QUERIES: [&str; 8] = [
     "screenshot",
 ];
 
-fn searches(client: &mut Client) -> Times {
-    let mut queries = QUERIES.iter().map(|query| call("search", &json!({ "query": query }))).cycle();
-    Times::of(2000, || client.request("tools/call", &queries.next().unwrap()).len() > 80)
-}
-
 pub fn measure(options: &Options) {
     let large = catalogs::large(options);
-    times::heading(
-        "Search",
-        &["Tools", "First search, runtime not running", "Backends started", "Warm median", "Warm p95", "Resident"],
-    );
-    for catalog in [catalogs::everyday(options), large.clone(), catalogs::tenfold(&large)] {
-        let bench = Bench::new(&catalog, json!({}));
-        bench.settle("lexical");
-        let cold = |_| {
-            bench.run(&["serve", "--stop"]);
-            times::milliseconds(|| assert!(bench.run(&["search", QUERIES[0]]).contains('/')))
-        };
-        row(&bench, &catalogs::tool_count(&catalog).to_string(), Times::new((0..5).map(cold).collect()).median());
-    }
+    let mut sizes: Vec<_> = [catalogs::everyday(options), large.clone(), catalogs::tenfold(&large)]
+        .iter()
+        .map(|catalog| (catalogs::tool_count(catalog).to_string(), Bench::new(catalog, json!({})), "lexical"))
+        .collect();
     if let Some(model) = &options.model {
-        let bench = Bench::new(&large, json!({ "embeddingModel": model }));
-        bench.settle("semantic");
-        bench.run(&["serve", "--stop"]);
-        let cold = times::milliseconds(|| bench.settle("semantic"));
-        row(&bench, &format!("{}, with the model", catalogs::tool_count(&large)), cold);
+        let name = format!("{}, with the model", catalogs::tool_count(&large));
+        sizes.push((name, Bench::new(&large, json!({ "embeddingModel": model })), "semantic"));
     }
+    let firsts: Vec<_> = sizes.iter().map(|(_, bench, ranking)| first_search(bench, ranking)).collect();
+    let warm = Times::side_by_side(5000, sizes.iter().map(|(_, bench, _)| searches(bench)).collect());
+    memory::rest();
+
+    let columns = ["Tools", "First search", "Backends started", "Warm median", "Warm p95", "Resident"];
+    times::heading("Search", &columns);
+    for (((name, bench, _), first), warm) in sizes.iter().zip(firsts).zip(warm.iter().flatten()) {
+        let [first, median, p95] = [first, warm.median(), warm.percentile(95)].map(times::shown);
+        times::row(name, [first, bench.status("backends"), median, p95, memory::resident(bench.runtime_pid())]);
+    }
+    drop(sizes);
     neighbours(&large);
 }
 
-fn row(bench: &Bench, name: &str, cold: f64) {
-    let warm = searches(&mut bench.client(&[]));
-    let started = bench
-        .run(&["serve", "--status"])
-        .lines()
-        .find_map(|line| line.strip_prefix("backends: ").map(String::from))
-        .unwrap();
-    memory::rest();
-    println!(
-        "| {name} | {cold:.0} ms | {started} | {:.3} ms | {:.3} ms | {} |",
-        warm.median(),
-        warm.percentile(95),
-        memory::resident(bench.runtime_pid())
-    );
+/// With the catalog cached, and no runtime running.
+fn first_search(bench: &Bench, ranking: &str) -> f64 {
+    bench.settle(ranking);
+    let once = |_| {
+        bench.run(&["serve", "--stop"]);
+        times::milliseconds(|| bench.settle(ranking))
+    };
+    Times::new((0..5).map(once).collect()).median()
+}
+
+fn searches<'a>(bench: &Bench) -> Round<'a> {
+    let mut client = bench.client(&[]);
+    let mut queries = QUERIES.map(|query| call("search", &json!({ "query": query }))).into_iter().cycle();
+    Box::new(move || client.request("tools/call", &queries.next().unwrap()).len() > 80)
 }
 
 fn neighbours(catalog: &[Value]) {

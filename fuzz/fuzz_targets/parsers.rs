@@ -4,7 +4,7 @@
 use toolspan::catalog::cursor::Paged;
 use toolspan::catalog::matching::Pattern;
 use toolspan::catalog::signature;
-use toolspan::config::TagFilter;
+use toolspan::config::{TagFilter, dotenv};
 use toolspan::config::variables::{self, Syntax};
 use toolspan::model::{Json, Outcome, Policy};
 use toolspan::transport::{Frame, Message};
@@ -28,7 +28,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     let _ = variables::expand(text, |_| None);
     assert_eq!(variables::expand(&variables::respell(text, Syntax::None), |_| None).as_deref(), Ok(text));
-    variables::parse_env_file(text);
+    dotenv::parse(text);
     if let Some((glob, name)) = text.split_once('\n') {
         Pattern::glob(glob).matches(name);
         Policy { allow: Some(vec![glob.into()]), ..Policy::default() }.permits_server(name);

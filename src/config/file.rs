@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::dialect::{self, Found};
-use super::{Document, Entry, Paths, entry, paths};
+use super::{Document, Entry, Paths, keys, paths};
 use crate::model::{Policy, Result, ServerType, limits};
 
 #[derive(Default)]
@@ -107,7 +107,7 @@ impl Config {
 
 fn settings(document: &Document, base: &Path) -> Result<Settings> {
     let fields = document.value.as_object().expect("a document is an object");
-    if let Some((key, reason)) = entry::misplaced_key(fields, TOP_KEYS) {
+    if let Some((key, reason)) = keys::misplaced_key(fields, TOP_KEYS) {
         return Err(document.error(&[key], reason));
     }
     for section in ["policy", "serve", "serverDefaults"] {
@@ -115,7 +115,7 @@ fn settings(document: &Document, base: &Path) -> Result<Settings> {
     }
     if let Some(defaults) = fields.get("serverDefaults") {
         document.decode::<Entry>(&["serverDefaults"], defaults)?;
-        if let Some((key, reason)) = defaults.as_object().and_then(entry::misplaced_entry_key) {
+        if let Some((key, reason)) = defaults.as_object().and_then(keys::misplaced_entry_key) {
             return Err(document.error(&["serverDefaults", key], reason));
         }
     }
@@ -145,11 +145,11 @@ fn server(document: &Document, found: Found, base: &Path) -> Server {
 fn decode_entry(document: &Document, path: &[&str], value: &Value) -> Result<Entry> {
     document.check_repeats(path)?;
     let mut fields = value.as_object().ok_or_else(|| document.error(path, "a server must be an object"))?.clone();
-    if let Some((key, reason)) = entry::misplaced_entry_key(&fields) {
+    if let Some((key, reason)) = keys::misplaced_entry_key(&fields) {
         return Err(document.error(&[path, &[key]].concat(), reason));
     }
     if let Some(defaults) = document.value["serverDefaults"].as_object() {
-        entry::apply_defaults(&mut fields, defaults);
+        keys::apply_defaults(&mut fields, defaults);
     }
     let entry: Entry = document.decode(path, &fields.into())?;
     entry.check().map_err(|reason| document.error(path, reason))?;

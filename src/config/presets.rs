@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::edit::Change;
-use super::{Document, Paths, TagFilter, entry};
+use super::{Document, Paths, TagFilter, keys};
 use crate::model::{Error, Policy, Result, Selector, id, text};
 
 pub struct Preset {
@@ -52,7 +52,7 @@ impl Presets {
         let at = |key| ["presets", name, key];
         document.check_repeats(&["presets", name])?;
         if let Some((key, reason)) =
-            value.as_object().and_then(|fields| entry::misplaced_key(fields, &["tagQuery", "policy"]))
+            value.as_object().and_then(|fields| keys::misplaced_key(fields, &["tagQuery", "policy"]))
         {
             return Err(document.error(&at(key), reason));
         }

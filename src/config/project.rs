@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::store::Stored;
-use super::{Config, Document, Paths, entry};
+use super::{Config, Document, Paths, keys};
 use crate::model::{Caller, Code, Result, Selector, id};
 
 pub const RC_FILE: &str = ".1mcprc";
@@ -54,7 +54,7 @@ impl Rc {
             return Ok(Self::default());
         };
         let fields = document.value.as_object().expect("a document is an object");
-        if let Some((key, reason)) = entry::misplaced_key(fields, &["preset", "filter", "tags", "context"]) {
+        if let Some((key, reason)) = keys::misplaced_key(fields, &["preset", "filter", "tags", "context"]) {
             return Err(document.error(&[key], reason));
         }
         document.decode(&[], &document.value)

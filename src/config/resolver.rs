@@ -8,7 +8,9 @@ use serde_json::Value;
 
 use super::definition::Variables;
 use super::variables::{self, Reference};
-use super::{Definition, Entry, Launch, Process, Secrets, Server, Transport, Web, environment, paths, template};
+use super::{
+    Definition, Entry, Launch, Process, Secrets, Server, Transport, Web, dotenv, environment, paths, template,
+};
 use crate::model::{Caller, Code, Json, Result, ServerType, id};
 use crate::platform::{Stamps, files};
 
@@ -36,7 +38,7 @@ impl<'a> Resolver<'a> {
         stamps.add(dotenv);
         // A Python virtual environment is often a folder called `.env`.
         let text = if dotenv.is_dir() { None } else { files::read_text(dotenv)? };
-        let dotenv = text.map(|text| variables::parse_env_file(&text)).unwrap_or_default();
+        let dotenv = text.map(|text| dotenv::parse(&text)).unwrap_or_default();
         Ok(Self {
             caller,
             context,
@@ -157,9 +159,7 @@ impl Filler<'_, '_> {
         let mut own = Variables::new();
         if let Some(file) = &entry.env_file {
             let file = self.fill(file)?;
-            own = variables::parse_env_file(
-                &self.read_file(&file).ok_or_else(|| format!("its envFile {file} cannot be read"))?,
-            );
+            own = dotenv::parse(&self.read_file(&file).ok_or_else(|| format!("its envFile {file} cannot be read"))?);
         }
         for (name, value) in &entry.env.0 {
             let value = match value {

@@ -10,6 +10,7 @@ mod outcome;
 mod policy;
 mod report;
 mod request;
+mod state;
 pub mod text;
 
 pub use asker::{Asker, Caller, Scope, Selector};
@@ -20,6 +21,7 @@ pub use outcome::{Block, Outcome, Ran, Saved, Structure};
 pub use policy::{Policy, Safety};
 pub use report::*;
 pub use request::*;
+pub use state::{Coverage, Gap, ServerType, State, Status, Summary};
 
 /// Locks a mutex whose data stays usable even if a holder panicked.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

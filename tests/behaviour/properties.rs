@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use toolspan::catalog::cursor::Paged;
 use toolspan::catalog::matching::Pattern;
 use toolspan::catalog::signature;
-use toolspan::config::TagFilter;
 use toolspan::config::variables::{self, Syntax};
+use toolspan::config::{TagFilter, dotenv};
 use toolspan::model::{Json, Object, Policy};
 use toolspan::transport::lines::{Line, LineReader};
 use toolspan::transport::{Frame, Message};
@@ -121,7 +121,7 @@ proptest! {
 
     #[test]
     fn an_env_file_gives_back_what_was_written(value in "[a-z #$'\"=\n]{0,12}") {
-        prop_assert_eq!(&variables::parse_env_file(&variables::env_file_line("KEY", &value))["KEY"], &value);
+        prop_assert_eq!(&dotenv::parse(&dotenv::line("KEY", &value))["KEY"], &value);
     }
 
     #[test]

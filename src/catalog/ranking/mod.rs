@@ -29,7 +29,6 @@ const LEAST_SIMILARITY: f32 = 0.15;
 pub struct Document {
     pub server: String,
     pub tool: Arc<Tool>,
-    is_deprecated: bool,
 }
 
 pub struct Index {
@@ -38,6 +37,7 @@ pub struct Index {
     /// For each term, the documents that hold it and how strongly, from 0 to 1.
     postings: Vec<Vec<(u32, f32)>>,
     by_name: FxHashMap<String, Vec<u32>>,
+    deprecated: Vec<u32>,
 }
 
 impl Index {
@@ -50,50 +50,38 @@ impl Index {
                 let mut fields = own_fields(server.name(), tool, &mut lexicon);
                 fields[FIELDS - 1].clone_from(&instructions);
                 texts.push(fields);
-                documents.push(Document {
-                    server: server.name().into(),
-                    tool: tool.clone(),
-                    is_deprecated: is_deprecated(tool),
-                });
+                documents.push(Document { server: server.name().into(), tool: tool.clone() });
             }
         }
         lexicon.split_compounds(texts.iter_mut().flat_map(|fields| &mut fields[..2]));
         let mut by_name = FxHashMap::<_, Vec<_>>::default();
-        for (at, document) in documents.iter().enumerate() {
-            by_name.entry(words::name_key(&document.tool.name)).or_default().push(at as u32);
+        let mut deprecated = Vec::new();
+        for (at, Document { tool, .. }) in (0..).zip(&documents) {
+            by_name.entry(words::name_key(&tool.name)).or_default().push(at);
+            if is_deprecated(tool) {
+                deprecated.push(at);
+            }
         }
-        Self { postings: postings(&texts, &lexicon), documents, lexicon, by_name }
+        Self { postings: postings(&texts, &lexicon), documents, lexicon, by_name, deprecated }
     }
 
     /// The number of hits, and the best `count` of them in order.
     /// `similarity` holds each document's closeness in meaning to the query.
     pub fn search(&self, query: &str, similarity: Option<&[f32]>, count: usize) -> (usize, Vec<&Document>) {
         let mut scores = self.lexical_scores(query);
-        let best = scores.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
-        for (at, score) in scores.iter_mut().enumerate() {
-            *score = match similarity.map(|similarity| similarity[at]) {
-                Some(meaning) if *score > 0.0 || meaning >= LEAST_SIMILARITY => {
-                    LEXICAL_SHARE * *score / best + (1.0 - LEXICAL_SHARE) * meaning.max(0.0)
-                }
-                _ => *score / best,
-            };
+        if let Some(similarity) = similarity {
+            fuse(&mut scores, similarity);
         }
-        let mut hits: Vec<(f32, u32)> = Vec::new();
+        for at in &self.deprecated {
+            scores[*at as usize] /= 2.0;
+        }
         let named = self.named(query);
-        for (at, score) in (0..).zip(scores) {
-            if named.contains(&at) {
-                hits.push((score + 2.0, at));
-            } else if score > 0.0 {
-                hits.push((if self.documents[at as usize].is_deprecated { score / 2.0 } else { score }, at));
-            }
+        if !named.is_empty() {
+            let lead = 1.0 + highest(&scores);
+            named.iter().for_each(|at| scores[*at as usize] += lead);
         }
-        let (total, better) = (hits.len(), |a: &(f32, u32), b: &(f32, u32)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
-        if count < total {
-            hits.select_nth_unstable_by(count, better);
-            hits.truncate(count);
-        }
-        hits.sort_unstable_by(better);
-        (total, hits.into_iter().map(|(_, at)| &self.documents[at as usize]).collect())
+        let total = scores.iter().filter(|score| **score > 0.0).count();
+        (total, best(&scores, count).into_iter().map(|at| &self.documents[at]).collect())
     }
 
     /// The tools that the query names, by `tool` or `server/tool`. An exact spelling beats a respelling.
@@ -115,21 +103,20 @@ impl Index {
     fn lexical_scores(&self, query: &str) -> Vec<f32> {
         let mut scores = vec![0.0; self.documents.len()];
         // A word counts once in a document, by the best of its readings.
-        let mut counted = vec![(u32::MAX, 0.0f32); self.documents.len()];
-        for (word, readings) in (0..).zip(self.lexicon.read(query)) {
+        let mut word_scores = vec![0.0_f32; self.documents.len()];
+        for readings in self.lexicon.read(query) {
             // A rare synonym must not outweigh the common word that it stands for.
             let ceiling =
                 readings.first().filter(|first| first.weight >= 1.0).map_or(f32::MAX, |own| self.rarity(own.term));
             for reading in readings {
                 let weight = reading.weight * self.rarity(reading.term).min(ceiling);
                 for &(document, strength) in &self.postings[reading.term as usize] {
-                    let (last_word, so_far) = counted[document as usize];
-                    let gain = weight * strength - if last_word == word { so_far } else { 0.0 };
-                    if gain > 0.0 {
-                        scores[document as usize] += gain;
-                        counted[document as usize] = (word, weight * strength);
-                    }
+                    let so_far = &mut word_scores[document as usize];
+                    *so_far = so_far.max(weight * strength);
                 }
+            }
+            for (score, of_word) in scores.iter_mut().zip(&mut word_scores) {
+                *score += std::mem::take(of_word);
             }
         }
         scores
@@ -139,6 +126,41 @@ impl Index {
         let (all, holding) = (self.documents.len() as f32, self.postings[term as usize].len() as f32);
         (1.0 + (all - holding + 0.5) / (holding + 0.5)).ln()
     }
+}
+
+/// Blends each score, as a share of the highest, with the document's closeness in meaning.
+fn fuse(scores: &mut [f32], similarity: &[f32]) {
+    let highest = highest(scores);
+    for (score, meaning) in scores.iter_mut().zip(similarity) {
+        if *score > 0.0 || *meaning >= LEAST_SIMILARITY {
+            *score = LEXICAL_SHARE * *score / highest + (1.0 - LEXICAL_SHARE) * meaning.max(0.0);
+        }
+    }
+}
+
+fn highest(scores: &[f32]) -> f32 {
+    scores.iter().copied().fold(f32::MIN_POSITIVE, f32::max)
+}
+
+/// Where the `count` highest scores above zero are, highest first. Of equals, the earlier wins.
+fn best(scores: &[f32], count: usize) -> Vec<usize> {
+    let shorten = |kept: &mut Vec<usize>| {
+        kept.sort_by(|a, b| scores[*b].total_cmp(&scores[*a]));
+        kept.truncate(count);
+    };
+    // Most scores are below all that are kept, and cost one comparison.
+    let (mut kept, mut least) = (Vec::new(), 0.0);
+    for (at, score) in scores.iter().enumerate() {
+        if *score > least {
+            kept.push(at);
+            if kept.len() / 2 > count {
+                shorten(&mut kept);
+                least = kept.last().map_or(f32::MAX, |last| scores[*last]);
+            }
+        }
+    }
+    shorten(&mut kept);
+    kept
 }
 
 /// The words of each field, by their number in the lexicon.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::config::edit::{self, Change};
 use crate::config::presets::Presets;
 use crate::config::store::Stored;
-use crate::config::{Document, Paths, Serve, variables};
+use crate::config::{Document, Paths, Serve, dotenv};
 use crate::model::{Error, Result};
 use crate::platform::files;
 use crate::source::remote::target::{Origin, Record, Target, Targets};
@@ -65,8 +65,7 @@ impl Extras {
             }
         }
 
-        let read_env =
-            |path: &Path| Ok::<_, Error>(variables::parse_env_file(&files::read_text(path)?.unwrap_or_default()));
+        let read_env = |path: &Path| Ok::<_, Error>(dotenv::parse(&files::read_text(path)?.unwrap_or_default()));
         let known = read_env(&paths.beside_config(".env"))?;
         for (name, value) in read_env(&config.with_file_name(".env"))? {
             match known.get(&name) {
@@ -74,7 +73,7 @@ impl Extras {
                 Some(_) => say(format!("not carried over: {name} of .env, which has another value in ours")),
                 None => {
                     say(format!("add {name} to .env"));
-                    self.variables += &variables::env_file_line(&name, &value);
+                    self.variables += &dotenv::line(&name, &value);
                 }
             }
         }

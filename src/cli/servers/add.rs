@@ -101,7 +101,7 @@ fn new_entry(session: &Session, args: &AddArgs) -> Result<Value> {
         .filter(|tag| !tag.is_empty())
         .collect();
     if let Some(fields) = entry.as_object_mut() {
-        fields.retain(|_, value| config::entry::is_set(value));
+        fields.retain(|_, value| config::keys::is_set(value));
     }
     Ok(entry)
 }

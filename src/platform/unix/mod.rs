@@ -1,16 +1,20 @@
 //! Linux and macOS.
 
+mod memory;
 mod process;
 mod socket;
+mod streams;
 
 use std::fs::{self, DirBuilder, Metadata};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use memory::*;
 pub use process::*;
 use rustix::event::{PollFd, PollFlags, Timespec};
 pub use socket::*;
+pub use streams::*;
 
 use crate::model::{Code, Error, Result};
 
@@ -72,28 +76,6 @@ fn is_readable(source: impl std::os::fd::AsFd, patience: Option<Duration>) -> bo
     let timeout = patience.and_then(|patience| Timespec::try_from(patience).ok());
     let poll = || rustix::event::poll(&mut [PollFd::new(&source, PollFlags::IN)], timeout.as_ref());
     rustix::io::retry_on_intr(poll).is_ok_and(|ready| ready > 0)
-}
-
-/// Hands freed memory back to the system, which glibc otherwise keeps after a large result.
-pub fn release_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: `malloc_trim` has no preconditions.
-    unsafe {
-        libc::malloc_trim(0);
-    }
-}
-
-/// Has glibc keep freed memory until [`release_memory`]. Otherwise each large result is read into
-/// fresh pages, and faulting those in takes longer than all else that is done with it.
-pub fn keep_freed_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: `mallopt` has no preconditions.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20);
-        // `malloc_trim` shrinks only the main arena from its end.
-        libc::mallopt(libc::M_ARENA_MAX, 1);
-    }
 }
 
 /// Lets a large message through in fewer steps. A user may have only so many wide pipes, so it is not done for all.

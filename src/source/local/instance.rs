@@ -1,18 +1,21 @@
-//! One backend instance: its state, and the counts that decide when it starts and stops.
+//! One backend instance, and the phases of its life.
 
 mod supervisor;
+mod usage;
 
 use std::sync::{Arc, Mutex, Once};
 use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
+pub use usage::InFlight;
+use usage::Usage;
 
 use super::cache;
 use super::pool::Pool;
 use crate::catalog::Listing;
 use crate::config::{Definition, Launch, Paths};
-use crate::model::{Code, Error, InstanceRow, Result, Status, limits, lock};
+use crate::model::{Code, Error, InstanceRow, Status, lock};
 use crate::transport::{Connection, Log, Route};
 
 /// How long after a start a request waits for a catalog that is not known yet.
@@ -60,47 +63,23 @@ pub struct State {
     stop: CancellationToken,
 }
 
-struct Usage {
-    last_used: Instant,
-    in_flight: usize,
-    calls: u64,
-    starts: u32,
-    /// Crashes and failed starts since the last answered call.
-    failures: u32,
-    /// Whether the current process has served a call, and so may hold state.
-    has_state: bool,
-    has_lost_state: bool,
-    is_retired: bool,
-}
-
 impl Instance {
     pub fn new(definition: &Arc<Definition>, changes: watch::Sender<u64>) -> Self {
-        let (now, stop) = (Instant::now(), CancellationToken::new());
         let state = State {
             phase: Phase::Idle,
             listing: None,
-            listed_at: now,
+            listed_at: Instant::now(),
             is_relisting: false,
             route: None,
             definition: definition.clone(),
-            stop,
-        };
-        let usage = Usage {
-            last_used: now,
-            in_flight: 0,
-            calls: 0,
-            starts: 0,
-            failures: 0,
-            has_state: false,
-            has_lost_state: false,
-            is_retired: false,
+            stop: CancellationToken::new(),
         };
         Self {
             key: definition.key.clone(),
             server: definition.server.clone(),
             log: Arc::default(),
             state: watch::Sender::new(state),
-            usage: usage.into(),
+            usage: Usage::new().into(),
             changes,
             cache_read: Once::new(),
             relist: Notify::new(),
@@ -143,12 +122,6 @@ impl Instance {
         matches!(self.state().phase, Phase::Starting { .. } | Phase::Ready(_))
     }
 
-    pub fn spare_since(&self) -> Option<Instant> {
-        let usage = lock(&self.usage);
-        (matches!(self.state().phase, Phase::Ready(_)) && !usage.has_state && usage.in_flight == 0)
-            .then_some(usage.last_used)
-    }
-
     /// Starts it if it is idle, or if it failed at least `rest` ago and its back-off has passed.
     pub fn start(
         self: &Arc<Self>,
@@ -176,15 +149,10 @@ impl Instance {
         }
     }
 
-    fn back_off(&self) -> Duration {
-        Duration::from_secs(1 << lock(&self.usage).failures.saturating_sub(1).min(5))
-    }
-
     pub fn stop(&self) {
         self.state().stop.cancel();
         self.update(|state| (state.phase, state.is_relisting) = (Phase::Idle, false));
-        let mut usage = lock(&self.usage);
-        usage.has_lost_state |= std::mem::take(&mut usage.has_state);
+        lock(&self.usage).lose_state();
     }
 
     /// Stops it, and starts it again without any back-off.
@@ -193,52 +161,6 @@ impl Instance {
         self.stop();
         lock(&self.usage).failures = 0;
         self.start(pool, &definition, None, Duration::ZERO);
-    }
-
-    /// No config describes it any more. It stops when its last call ends.
-    pub fn retire(&self, successor: Option<&Arc<Self>>) {
-        let had_state = {
-            let mut usage = lock(&self.usage);
-            usage.is_retired = true;
-            usage.has_state || usage.has_lost_state
-        };
-        if let Some(successor) = successor.filter(|successor| had_state && !successor.is_live()) {
-            lock(&successor.usage).has_lost_state = true;
-        }
-        self.stop_if_unused();
-    }
-
-    pub fn stop_if_unused(&self) {
-        let idle_timeout = self.state().definition.idle_timeout;
-        let usage = lock(&self.usage);
-        let is_unused = usage.in_flight == 0 && (usage.is_retired || usage.last_used.elapsed() >= idle_timeout);
-        let is_retired = usage.is_retired;
-        drop(usage);
-        if is_unused && (matches!(self.state().phase, Phase::Ready(_)) || (is_retired && self.is_live())) {
-            self.stop();
-        }
-    }
-
-    /// Counts a call for as long as the guard lives.
-    pub fn enter(&self) -> Result<InFlight<'_>> {
-        let mut usage = lock(&self.usage);
-        if usage.in_flight >= limits::CALLS_PER_BACKEND {
-            return Err(Error::too_large(
-                &format!("The load on server `{}`", self.server),
-                limits::CALLS_PER_BACKEND,
-                "calls in flight",
-            ));
-        }
-        usage.in_flight += 1;
-        usage.calls += 1;
-        Ok(InFlight(self))
-    }
-
-    /// Notes an answered call. Returns whether it is the first since the backend lost its state.
-    pub fn answered(&self) -> bool {
-        let mut usage = lock(&self.usage);
-        (usage.failures, usage.has_state) = (0, true);
-        std::mem::take(&mut usage.has_lost_state)
     }
 
     /// Gives up a connection that can take no more calls. Those in flight on it carry on.
@@ -330,19 +252,6 @@ impl State {
             }
             Phase::Failed { error, .. } => (Status::Failed, Some(error.message.clone())),
             Phase::Skipped => (Status::Disabled, Some("skipped, because it is this toolspan itself".into())),
-        }
-    }
-}
-
-pub struct InFlight<'a>(pub &'a Instance);
-
-impl Drop for InFlight<'_> {
-    fn drop(&mut self) {
-        let mut usage = lock(&self.0.usage);
-        (usage.in_flight, usage.last_used) = (usage.in_flight - 1, Instant::now());
-        if usage.is_retired {
-            drop(usage);
-            self.0.stop_if_unused();
         }
     }
 }
