@@ -49,15 +49,16 @@ pub async fn post(
             .await
             .map_or_else(|| StatusCode::ACCEPTED.into_response(), |frame| json_response(StatusCode::OK, frame));
     }
-    let (id, method, params) = match Line::Whole(body).message().await {
-        Ok(Message::Request { id, method, params }) => (id, method, params),
+    let request = match Line::Whole(body).message().await {
+        Ok(Message::Request(request)) => request,
         Ok(other) => {
             face.accept(&client, other);
             return StatusCode::ACCEPTED.into_response();
         }
         Err(malformed) => return refuse(StatusCode::BAD_REQUEST, malformed.id.as_ref(), mcp::refusal(&malformed)),
     };
-    let era = match check_headers(&head, &method, &params) {
+    let (id, method) = (request.id.clone(), request.method.as_str());
+    let era = match check_headers(&head, method, &request.params) {
         _ if abilities.is_none() && method != "initialize" => {
             return refuse(StatusCode::NOT_FOUND, Some(&id), ErrorData::invalid_request("Session not found.", None));
         }
@@ -65,15 +66,15 @@ pub async fn post(
         Err(error) => return refuse(StatusCode::BAD_REQUEST, Some(&id), error),
     };
     let new_session = (method == "initialize" && service.settings.sessions == Sessions::Issued)
-        .then(|| session_for(Abilities::of(params.object("capabilities"))));
+        .then(|| session_for(Abilities::of(request.params.object("capabilities"))));
 
     let (outbox, interim) = mpsc::unbounded();
-    let (own_id, is_subscription) = (id.clone(), method == "subscriptions/listen");
+    let is_subscription = method == "subscriptions/listen";
     let answer = async move {
         let _in_flight = pass;
         tokio::select! {
             biased;
-            answer = face.answer(&client, &own_id, &method, params, &outbox) => answer,
+            answer = face.answer(&client, &request, &outbox) => answer,
             // It never ends by itself, and must not hold up a shutdown.
             () = service.runtime.leaving.cancelled(), if is_subscription => None,
         }

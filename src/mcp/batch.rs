@@ -4,7 +4,7 @@ use rmcp::ErrorData;
 
 use super::{Abilities, Client, Face, frame, refusal};
 use crate::model::{Json, limits, utf8};
-use crate::transport::{Frame, Message};
+use crate::transport::{Frame, Incoming, Message};
 
 /// The messages of a batch, if that is what the text is. One past the limits is then refused like any malformed message.
 pub fn batch_in(text: &bytes::Bytes) -> Option<Vec<Json>> {
@@ -24,15 +24,14 @@ impl Face {
         for item in batch {
             match Message::parse(item.bytes()) {
                 // It never ends, and neither would the batch.
-                Ok(Message::Request { id, method, .. }) if method == "subscriptions/listen" => {
+                Ok(Message::Request(Incoming { id, method, .. })) if method == "subscriptions/listen" => {
                     answers.push(Frame::error(
                         Some(&id),
                         &ErrorData::invalid_request("A subscription cannot be part of a batch.", None),
                     ));
                 }
-                Ok(Message::Request { id, method, params }) => answers.extend(
-                    self.answer(&client, &id, &method, params, &unheard).await.map(|answer| frame(&id, &answer)),
-                ),
+                Ok(Message::Request(request)) => answers
+                    .extend(self.answer(&client, &request, &unheard).await.map(|answer| frame(&request.id, &answer))),
                 Ok(other) => self.accept(&client, other),
                 Err(malformed) => answers.push(Frame::error(malformed.id.as_ref(), &refusal(&malformed))),
             }

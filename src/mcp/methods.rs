@@ -10,24 +10,18 @@ use super::{Answer, Client, Era, Face, INSTRUCTIONS, definitions};
 use crate::model::{Code, Json, Names, Object, Reply, Report, Request, text};
 use crate::render::Voice;
 use crate::transport::lines::Outbox;
-use crate::transport::{Frame, meta};
+use crate::transport::{Frame, Incoming, meta};
 
 impl Face {
-    pub(super) async fn dispatch(
-        &self,
-        client: &Client,
-        id: &Json,
-        method: &str,
-        params: Object,
-        outbox: &Outbox,
-    ) -> Answer {
+    pub(super) async fn dispatch(&self, client: &Client, request: &Incoming, outbox: &Outbox) -> Answer {
+        let (id, method, params) = (&request.id, request.method.as_str(), &request.params);
         let meta = params.object("_meta").unwrap_or_default();
         let era = if method == "initialize" { Era::Legacy } else { era_of(&meta)? };
         let mut result = match method {
-            "tools/call" => self.call(client, era, &params, &meta, outbox).await?,
-            "resources/read" => self.read(client, era, &params).await?,
+            "tools/call" => self.call(client, era, params, &meta, outbox).await?,
+            "resources/read" => self.read(client, era, params).await?,
             "tools/list" => Object::of(&json!({ "tools": definitions(&self.names(client).await, client.options) })),
-            "initialize" | "server/discover" => self.introduction(method, &params),
+            "initialize" | "server/discover" => self.introduction(method, params),
             "subscriptions/listen" => {
                 // The list of tools never changes, so there is nothing to announce.
                 let acknowledgement = Object::default()

@@ -25,7 +25,7 @@ use tokio::sync::oneshot;
 use crate::engine::Engine;
 use crate::model::{Asker, Json, Object, lock};
 use crate::transport::lines::Outbox;
-use crate::transport::{Frame, Malformed, Message};
+use crate::transport::{Frame, Incoming, Malformed, Message};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Options {
@@ -108,23 +108,16 @@ impl Face {
     }
 
     /// Answers a request, or gives nothing if it is cancelled. Progress and questions go to `outbox` meanwhile.
-    pub async fn answer(
-        &self,
-        client: &Client,
-        id: &Json,
-        method: &str,
-        params: Object,
-        outbox: &Outbox,
-    ) -> Option<Answer> {
+    pub async fn answer(&self, client: &Client, request: &Incoming, outbox: &Outbox) -> Option<Answer> {
         let (canceller, cancelled) = oneshot::channel();
-        let key = client.session.clone().map(|session| (session, id.clone()));
+        let key = client.session.clone().map(|session| (session, request.id.clone()));
         let _registered = key.map(|key| {
             lock(&self.cancellers).insert(key.clone(), canceller);
             Registered(self, key)
         });
         tokio::select! {
             biased;
-            answer = self.dispatch(client, id, method, params, outbox) => Some(answer),
+            answer = self.dispatch(client, request, outbox) => Some(answer),
             Ok(()) = cancelled => None,
         }
     }

@@ -90,21 +90,21 @@ impl Session {
 
     fn start(&mut self, message: Result<Message, Malformed>, tasks: &mut JoinSet<()>) {
         match message {
-            Ok(Message::Request { id, method, params }) => {
-                if method == "initialize" {
-                    self.client.abilities = Abilities::of(params.object("capabilities"));
+            Ok(Message::Request(request)) => {
+                if request.method == "initialize" {
+                    self.client.abilities = Abilities::of(request.params.object("capabilities"));
                     self.keeper.record(|ledger| ledger.abilities = self.client.abilities);
                 }
                 // A subscription is never answered, and must not hold up a handover.
-                if method != "subscriptions/listen" {
-                    self.keeper.record(|ledger| ledger.open.push(id.clone()));
+                if request.method != "subscriptions/listen" {
+                    self.keeper.record(|ledger| ledger.open.push(request.id.clone()));
                 }
                 let Self { face, client, outbox, keeper } = self.clone();
                 tasks.spawn(async move {
-                    if let Some(answer) = face.answer(&client, &id, &method, params, &outbox).await {
-                        let _ = outbox.unbounded_send(super::frame(&id, &answer));
+                    if let Some(answer) = face.answer(&client, &request, &outbox).await {
+                        let _ = outbox.unbounded_send(super::frame(&request.id, &answer));
                     }
-                    keeper.settle(&[id]).await;
+                    keeper.settle(&[request.id]).await;
                 });
             }
             // It is spawned so that a cancellation cannot overtake the request that it is about.

@@ -10,9 +10,17 @@ use crate::model::{self, Json, Object, Scanner};
 
 #[derive(Debug)]
 pub enum Message {
-    Request { id: Json, method: String, params: Object },
+    Request(Incoming),
     Notification { method: String, params: Object },
     Response { id: Json, outcome: Result<Object, Json> },
+}
+
+/// A request from the other side.
+#[derive(Debug)]
+pub struct Incoming {
+    pub id: Json,
+    pub method: String,
+    pub params: Object,
 }
 
 /// Text that is no message. With an `id`, its sender or its waiter can at least be told.
@@ -36,7 +44,7 @@ impl Message {
         };
         let params = envelope.params;
         match (envelope.id, envelope.method, envelope.result, envelope.error) {
-            (Some(id), Some(method), ..) => Ok(Self::Request { id, method, params }),
+            (Some(id), Some(method), ..) => Ok(Self::Request(Incoming { id, method, params })),
             (None, Some(method), ..) => Ok(Self::Notification { method, params }),
             (Some(id), None, Some(result), _) => Ok(Self::Response { id, outcome: Ok(result) }),
             (id, None, None, Some(error)) => Ok(Self::Response { id: id.unwrap_or(Json::NULL), outcome: Err(error) }),

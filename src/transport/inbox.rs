@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::{Fault, Frame, Malformed, Message, lines};
+use super::{Fault, Frame, Incoming, Malformed, Message, lines};
 use crate::model::{Json, Object, id, lock};
 
 /// For this long, a question may still belong to a cancelled call.
@@ -110,7 +110,7 @@ impl Inbox {
                 return Some(id);
             }
             Ok(Message::Notification { method, params }) => self.notify(&method, params),
-            Ok(Message::Request { id, method, params }) => self.ask(id, &method, params, stream),
+            Ok(Message::Request(request)) => self.ask(request, stream),
             Err(_) => {}
         }
         None
@@ -146,18 +146,18 @@ impl Inbox {
 
     /// Over stdio a question does not say which call it is for. Unless only one can be meant,
     /// it goes to rmcp, which declines it: a guess could put it to the wrong person.
-    fn ask(&self, id: Json, method: &str, params: Object, stream: Option<i64>) {
+    fn ask(&self, Incoming { id, method, params }: Incoming, stream: Option<i64>) {
         let is_in_doubt = stream.is_none() && lock(&self.abandoned_at).is_some_and(|at| at.elapsed() < DOUBT);
         let mut waiters = lock(&self.waiters);
         let mut askable = waiters.iter_mut().filter(|(id, waiter)| {
             waiter.questions != Questions::Impossible && stream.is_none_or(|stream| stream == **id)
         });
-        match (method, askable.next(), askable.next()) {
+        match (method.as_str(), askable.next(), askable.next()) {
             ("elicitation/create", Some((_, waiter)), None) if !is_in_doubt => {
                 waiter.questions = Questions::Asked;
                 let _ = waiter.arrivals.unbounded_send(Arrival::Question { id, params });
             }
-            _ => self.pass_on(Frame::request(&id, method, &params)),
+            _ => self.pass_on(Frame::request(&id, &method, &params)),
         }
     }
 

@@ -23,7 +23,7 @@ pub mod web;
 
 pub use connection::Connection;
 pub use endpoint::Endpoint;
-pub use envelope::{Malformed, Message};
+pub use envelope::{Incoming, Malformed, Message};
 pub use fault::Fault;
 pub use frame::Frame;
 pub use handshake::{Dialer, Route, Session};
