@@ -55,17 +55,12 @@ impl Shared {
     /// A flag outranks the variables of its whole group, so that the two never conflict.
     pub fn with_variables(mut self) -> Self {
         let is_on = |name| variable(name).is_some_and(|value| !matches!(value.as_str(), "0" | "false"));
-        let list = |name| {
-            variable(name)
-                .into_iter()
-                .flat_map(|list| list.split(',').map(|item| item.trim().to_owned()).collect::<Vec<_>>())
-        };
         if self.url.is_none() && self.context.is_none() {
             (self.url, self.context) = (variable("URL"), variable("CONTEXT"));
         }
         if self.preset.is_none() && self.tag_filter.is_none() && self.tags.is_empty() {
             (self.preset, self.tag_filter, self.tags) =
-                (variable("PRESET"), variable("TAG_FILTER"), list("TAGS").collect());
+                (variable("PRESET"), variable("TAG_FILTER"), Vec::from_iter(variable("TAGS")));
         }
         if self.config.is_none() && self.config_dir.is_none() {
             self.config = variable("CONFIG").map(Into::into);
@@ -73,10 +68,10 @@ impl Shared {
         self.config_dir = self.config_dir.or_else(|| variable("CONFIG_DIR").map(Into::into));
         self.cli_session_cache_path = self.cli_session_cache_path.or_else(|| variable("CLI_SESSION_CACHE_PATH"));
         if self.allow.is_empty() {
-            self.allow.extend(list("ALLOW"));
+            self.allow.extend(variable("ALLOW"));
         }
-        self.deny.extend(list("DENY"));
-        self.confirm.extend(list("CONFIRM"));
+        self.deny.extend(variable("DENY"));
+        self.confirm.extend(variable("CONFIRM"));
         self.read_only |= is_on("READ_ONLY");
         self.no_runtime |= is_on("NO_RUNTIME");
         self
@@ -84,17 +79,13 @@ impl Shared {
 
     pub fn scope(&self) -> Result<Scope> {
         let tags = (!self.tags.is_empty()).then(|| self.tags.join(","));
-        // Read as one glob, a comma list would match nothing, and as a denial protect nothing.
-        let split = |globs: &[String]| {
-            globs.iter().flat_map(|list| list.split(',')).map(|glob| glob.trim().to_owned()).collect::<Vec<_>>()
-        };
         let policy = Policy {
-            allow: (!self.allow.is_empty()).then(|| split(&self.allow)),
-            deny: split(&self.deny),
+            allow: (!self.allow.is_empty()).then(|| self.allow.clone()),
+            deny: self.deny.clone(),
             read_only: self.read_only,
-            confirm: split(&self.confirm),
+            confirm: self.confirm.clone(),
         };
-        policy.check().map_err(|reason| Error::usage(format!("{reason}.")))?;
+        let policy = policy.checked().map_err(|reason| Error::usage(format!("{reason}.")))?;
         let selectors = [
             self.preset.clone().map(Selector::Preset),
             self.tag_filter.clone().map(Selector::TagFilter),

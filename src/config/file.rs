@@ -120,7 +120,7 @@ fn settings(document: &Document, base: &Path) -> Result<Settings> {
         }
     }
     let mut settings: Settings = document.decode(&[], &document.value)?;
-    settings.policy.check().map_err(|reason| document.error(&["policy"], reason))?;
+    settings.policy = settings.policy.checked().map_err(|reason| document.error(&["policy"], reason))?;
     for path in [&mut settings.embedding_model, &mut settings.results_dir].into_iter().flatten() {
         *path = paths::anchored(&path.to_string_lossy(), base);
     }

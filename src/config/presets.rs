@@ -58,7 +58,7 @@ impl Presets {
         }
         let policy: Policy =
             value.get("policy").map(|policy| document.decode(&at("policy"), policy)).transpose()?.unwrap_or_default();
-        policy.check().map_err(|reason| document.error(&at("policy"), reason))?;
+        let policy = policy.checked().map_err(|reason| document.error(&at("policy"), reason))?;
         let filter =
             TagFilter::from_query(&value["tagQuery"]).map_err(|reason| document.error(&at("tagQuery"), reason))?;
         Ok(Preset { description: value["description"].as_str().map(Into::into), filter, policy })

@@ -16,10 +16,8 @@ use crate::model::{Error, Reply, Request, Result, ServerList, Status, id};
 pub fn scope_id(paths: &Paths) -> Result<String> {
     let path = paths.beside_config("runtime-identity.json");
     let create = || {
-        let hex = id::sha256_hex(id::random(32));
-        let uuid = format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[12..15], &hex[15..18], &hex[18..30]);
         let mut file = tempfile::NamedTempFile::new_in(paths.beside_config(""))?;
-        writeln!(file, "{}", json!({ "runtimeScopeId": uuid }))?;
+        writeln!(file, "{}", json!({ "runtimeScopeId": id::uuid() }))?;
         // Of replicas that start together, the first one's stands.
         file.persist_noclobber(&path).map(drop).map_err(|failure| failure.error)
     };

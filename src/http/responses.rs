@@ -5,7 +5,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-use crate::model::{Code, Error, Json, Object};
+use crate::model::{Code, Error, Json, Next, Object};
 use crate::render::Voice;
 use crate::transport::Frame;
 
@@ -25,7 +25,10 @@ pub fn ok(body: impl Into<Json>) -> Response {
 
 /// `error` is a string, which is where scripts written for 1MCP look first.
 pub fn failure(status: StatusCode, error: &Error) -> Response {
-    let hint = error.next.as_ref().map(|next| Voice::plain_shell().hint(next));
+    let hint = error.next.as_ref().map(|next| match next {
+        Next::Confirm => "Once a person has agreed, send it again with \"confirmed\": true.".into(),
+        other => Voice::plain_shell().hint(other),
+    });
     let body = json!({ "error": error.message, "code": error.code, "delivery": error.delivery, "hint": hint, "next": error.next });
     json_response(status, Frame::default().object(&Object::of(&body).without_nulls()))
 }

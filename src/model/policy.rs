@@ -38,13 +38,17 @@ impl Policy {
         *self == Self::default()
     }
 
-    /// Refuses a glob that seems to name only a tool, such as `delete_*`. As a denial it would protect nothing.
-    pub fn check(&self) -> Result<(), String> {
+    /// Splits comma lists, and refuses a glob that seems to name only a tool, such as `delete_*`.
+    /// Taken as they are, both would match nothing, and as denials protect nothing.
+    pub fn checked(mut self) -> Result<Self, String> {
+        for globs in self.allow.iter_mut().chain([&mut self.deny, &mut self.confirm]) {
+            *globs = globs.iter().flat_map(|list| list.split(',')).map(|glob| glob.trim().into()).collect();
+        }
         let confirmed = self.confirm.iter().filter(|glob| *glob != DESTRUCTIVE);
         let mut globs = self.allow.iter().flatten().chain(&self.deny).chain(confirmed);
         match globs.find(|glob| !glob.contains('/') && !glob.starts_with('*')) {
             Some(glob) => Err(format!("`{glob}` is not a glob on server/tool; write `{glob}/*` or `*/{glob}`")),
-            None => Ok(()),
+            None => Ok(self),
         }
     }
 

@@ -135,6 +135,9 @@ impl Reach {
     pub fn refusal(&self, server: &Server) -> Error {
         match self {
             Self::Local(view) => view.refusal(server),
+            Self::Remote(_) if server.state.status == Status::Disabled => {
+                server.refusal().advice("Enable it where the runtime runs.")
+            }
             Self::Remote(_) => server.refusal(),
         }
     }

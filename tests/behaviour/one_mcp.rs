@@ -150,6 +150,20 @@ fn the_project_context_is_signed_for_a_local_one_and_withheld_from_others() {
         [&request["headers"]["mcp-session-id"]; 2]
     );
 
+    // 1MCP refuses a second `initialize` under one id, so each session proposes and signs its own.
+    for view in ["--read-only", "--read-only --deny 'other/*'"] {
+        sandbox.ok(&format!("inspect demo {view}"));
+    }
+    let handshakes = mock.requests("/mcp").into_iter().filter(|request| request["body"]["method"] == "initialize");
+    let proposed = |request: Value| {
+        assert_eq!(
+            request["body"]["params"]["_meta"]["contextProof"]["sessionId"],
+            request["headers"]["mcp-session-id"]
+        );
+        request["headers"]["mcp-session-id"].to_string()
+    };
+    assert_eq!(handshakes.map(proposed).collect::<std::collections::HashSet<_>>().len(), 2);
+
     sandbox.ok(&format!("target add team {} --use", mock.base));
     mock.forget_requests();
     sandbox.ok("run demo/add a=1 b=2");

@@ -35,6 +35,8 @@ fn no_face_reaches_what_a_rule_hides() {
     hiding(json!({}), json!({ "tags": ["a"] }), &[("preset", "safe")]);
     hiding(json!({}), json!({ "tags": ["a"], "disabledTools": ["wipe"] }), &[("tags", "a")]);
     hiding(json!({}), json!({}), &[("read-only", "")]);
+    hiding(json!({}), json!({}), &[("deny", "secret/*,*/wi?e")]);
+    hiding(json!({ "policy": { "deny": ["secret/*, */wipe"] } }), json!({}), &[]);
 }
 
 #[test]

@@ -134,7 +134,7 @@ proptest! {
     fn a_server_is_hidden_only_if_none_of_its_tools_is_permitted(allow in "[ab*?/]{1,5}", deny in "[ab*?/]{1,5}", server in "[ab]{1,2}", tool in "[ab]{1,2}") {
         let policy = Policy { allow: Some(vec![allow]), deny: vec![deny], ..Policy::default() };
         let reference = format!("{server}/{tool}");
-        prop_assert!(policy.check().is_err() || !policy.permits_name(&reference) || policy.permits_server(&server));
+        prop_assert!(policy.clone().checked().is_err() || !policy.permits_name(&reference) || policy.permits_server(&server));
     }
 
     #[test]

@@ -1,6 +1,9 @@
 //! `serve` over HTTP, in this process.
 
+use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
+
+use tokio::net::{TcpListener, TcpSocket};
 
 use super::{ServeArgs, background};
 use crate::auth::tokens::Tokens;
@@ -9,7 +12,7 @@ use crate::cli::session::Session;
 use crate::config::store::Stored;
 use crate::config::{self, Config, Serve};
 use crate::http::{self, Access, Sessions};
-use crate::model::{Caller, Error, Result};
+use crate::model::{Caller, Error, Result, limits};
 use crate::platform::{self};
 use crate::runtime::logging::{self, Audit};
 use crate::runtime::server::Runtime;
@@ -32,8 +35,7 @@ pub fn serve(session: &Session, args: &ServeArgs) -> Result<()> {
     }
     let caller = Caller { project: None, ..config::current_caller()? };
     platform::block_on(async {
-        let listener = tokio::net::TcpListener::bind(address).await;
-        let listener = listener.map_err(|error| {
+        let listener = listen(address).map_err(|error| {
             Error::failed(format!("Cannot listen on {address}: {error}."))
                 .advice("Choose another --port, or see `toolspan serve --status`.")
         })?;
@@ -101,4 +103,13 @@ fn address(args: &ServeArgs, stored: &Serve) -> Result<SocketAddr> {
         Error::usage(format!("`{host}` is no address of this machine."))
             .advice("Give --host an address such as 127.0.0.1 or 0.0.0.0.")
     })
+}
+
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // On Windows this would let a second server take the same port.
+    socket.set_reuseaddr(!cfg!(windows))?;
+    socket.bind(address)?;
+    // The default of 128 drops connections in a burst that is still within the limit on requests.
+    socket.listen(4 * limits::REQUESTS_IN_FLIGHT as u32)
 }

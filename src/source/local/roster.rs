@@ -121,10 +121,10 @@ impl Roster {
         let mut rules = self.rules.clone();
         for scope in asker.bounds.iter().chain([&own]) {
             let preset = Preset::selected(scope.selector.as_ref(), &pool.paths)?;
-            scope.policy.check().map_err(|reason| Error::usage(format!("{reason}.")))?;
+            let policy = scope.policy.clone().checked().map_err(|reason| Error::usage(format!("{reason}.")))?;
             rules.filters.push(preset.filter);
             rules.add_policy(&preset.policy);
-            rules.add_policy(&scope.policy);
+            rules.add_policy(&policy);
         }
         let visible = self
             .backends

@@ -30,6 +30,15 @@ impl Context {
     pub fn new(mut value: Value, capability: Capability) -> Self {
         value["project"]["cwd"] = value["project"]["path"].clone();
         let session_id = format!("rest-{}", &hash(&value)[..16]);
+        Self::of_session(session_id, value, capability)
+    }
+
+    /// The same under a new id. 1MCP lets each id be initialized once, and fixes its selector then.
+    pub fn for_handshake(&self) -> Self {
+        Self::of_session(format!("stream-{}", id::uuid()), self.value.clone(), self.capability.clone())
+    }
+
+    fn of_session(session_id: String, mut value: Value, capability: Capability) -> Self {
         value["sessionId"] = json!(session_id);
         Self { session_id, hash: hash(&value), value, capability }
     }

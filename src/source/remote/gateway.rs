@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use super::context::Context;
 use super::session_cache::SessionCache;
 use super::{QUERY_TIME, Rest};
 use crate::catalog::{Listing, Server};
@@ -70,12 +71,12 @@ impl Gateway {
             url.query_pairs_mut().extend_pairs(rest.scope.parameters());
         }
         let cache = SessionCache::new(self.cache_path.as_deref(), rest, &url);
-        let context = rest.context.as_ref();
+        let context = rest.context.as_ref().map(Context::for_handshake);
         let dialer = Dialer::Web {
             endpoint: rest.endpoint(url).await?,
             message_limit: limits::MESSAGE_BYTES,
-            greeting: context.map(|context| context.meta()).unwrap_or_default(),
-            proposed_session: context.map(|context| context.session_id.clone()),
+            greeting: context.as_ref().map(Context::meta).unwrap_or_default(),
+            proposed_session: context.map(|context| context.session_id),
         };
         if let Some(session) = cache.as_ref().filter(|_| freshness == Freshness::Any).and_then(SessionCache::load) {
             return Ok(dialer.resume(session).await);

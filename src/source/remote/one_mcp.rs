@@ -22,14 +22,15 @@ pub async fn collect(rest: &Rest, gateway: &Gateway, need: Need<'_>) -> Result<O
     };
     match found {
         Err(error) if error.code == Code::ServerNotFound => Ok(Some(Vec::new())),
-        // MCP may still show such a server, but a call must not get past the gate that way.
-        Err(error) if error.code == Code::ServerUnavailable && !matches!(need, Need::Call(_)) => match gateway
-            .collect(rest, need)
-            .await
+        Err(error)
+            if error.code == Code::ServerUnavailable
+                && let Some(name) = need.server() =>
         {
-            Ok(servers) if servers.iter().any(|server| Some(server.name()) == need.server()) => Ok(Some(servers)),
-            _ => Ok(need.server().map(|name| vec![Server::unlisted(name, Status::Disconnected, Some(error.message))])),
-        },
+            // MCP may still show such a server, but a call must not get past the gate that way.
+            let shown = if matches!(need, Need::Call(_)) { None } else { gateway.collect(rest, need).await.ok() };
+            let shown = shown.filter(|servers| servers.iter().any(|server| server.name() == name));
+            Ok(shown.or_else(|| Some(vec![Server::unlisted(name, Status::Disconnected, Some(error.message))])))
+        }
         found => Ok(found?.map(|server| vec![server])),
     }
 }

@@ -25,7 +25,9 @@ impl Rest {
         // 1MCP answers a wrong token with 500.
         let is_wrong_token =
             self.target.record.token.is_some() && body.text("error").as_deref() == Some("server_error");
-        let error = match if is_wrong_token { 401 } else { status.as_u16() } {
+        let (status, message) =
+            if is_wrong_token { (401, "it refused ours.".into()) } else { (status.as_u16(), message) };
+        let error = match status {
             401 => {
                 return Err(login_advice(
                     Code::AuthRequired.because(format!("{} needs a valid token: {message}", self.target.base())),
@@ -36,7 +38,11 @@ impl Rest {
                 return Err(own);
             }
             403 => return Err(login_advice(Code::AuthForbidden.because(message), &self.target.origin)),
-            400 => Error::usage(message),
+            400 => {
+                return Err(
+                    Error::usage(message).advice("Check the selector and the arguments against the remote's own.")
+                );
+            }
             404 if message.starts_with("Server") => Code::ServerNotFound.because(message),
             404 if message.starts_with("Tool") => Code::ToolNotFound.because(message),
             502 if message.starts_with("Upstream error") => Code::BackendError.because(message),
