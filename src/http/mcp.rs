@@ -41,15 +41,17 @@ pub async fn post(
         session: session.map(|session| [&pass.asker.owner, session].join("\0").into()),
         abilities: abilities.unwrap_or_default(),
         trace: pass.trace.clone(),
+        notice: None,
     };
     let face = service.runtime.face.clone();
-    if let Some(batch) = mcp::batch_in(&body) {
+    let line = Line::Whole(body);
+    if let Some(batch) = line.batch() {
         return face
             .answer_batch(&client, batch)
             .await
             .map_or_else(|| StatusCode::ACCEPTED.into_response(), |frame| json_response(StatusCode::OK, frame));
     }
-    let request = match Line::Whole(body).message().await {
+    let request = match line.message().await {
         Ok(Message::Request(request)) => request,
         Ok(other) => {
             face.accept(&client, other);

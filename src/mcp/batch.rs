@@ -3,17 +3,8 @@
 use rmcp::ErrorData;
 
 use super::{Abilities, Client, Face, frame, refusal};
-use crate::model::{Json, limits, utf8};
+use crate::model::Json;
 use crate::transport::{Frame, Incoming, Message};
-
-/// The messages of a batch, if that is what the text is. One past the limits is then refused like any malformed message.
-pub fn batch_in(text: &bytes::Bytes) -> Option<Vec<Json>> {
-    if !text.trim_ascii_start().starts_with(b"[") || text.len() > limits::BATCH_BYTES {
-        return None;
-    }
-    let items = Json::parse(utf8(text.clone())?)?.items()?;
-    (1..=limits::REQUESTS_IN_FLIGHT).contains(&items.len()).then_some(items)
-}
 
 impl Face {
     /// Nothing comes back if none was a request.

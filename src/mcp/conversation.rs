@@ -10,8 +10,8 @@ use tokio::sync::oneshot;
 use super::results::{self, Reader};
 use super::{Abilities, Answer, Client, Era, Face, meta_tools};
 use crate::model::{
-    Error, Event, Json, Object, Privilege, Question, Request, Result, Running, Step, checked_trace, id, limits, lock,
-    text,
+    Error, Event, Json, Object, Privilege, Question, Reply, Request, Result, Running, Step, checked_trace, id, limits,
+    lock, text,
 };
 use crate::transport::lines::Outbox;
 use crate::transport::{Frame, meta};
@@ -101,7 +101,12 @@ impl Face {
         };
         loop {
             match running.step().await {
-                Step::Done(reply) => return Ok(results::result(*reply, reader).await),
+                Step::Done(mut reply) => {
+                    if let (Ok(Reply::Ran(ran)), Some(notice)) = (&mut *reply, &client.notice) {
+                        ran.notices.extend(lock(notice).take().map(String::from));
+                    }
+                    return Ok(results::result(*reply, reader).await);
+                }
                 Step::Event(Event::Progress(progress)) => {
                     if let (Some(token), Some(progress)) = (meta.get("progressToken"), progress.object()) {
                         let _ = outbox.unbounded_send(Frame::notification(

@@ -10,12 +10,23 @@ use serde::{Deserialize, Serialize};
 use super::Abilities;
 use crate::model::{Json, lock};
 use crate::platform;
+use crate::transport::Frame;
+use crate::transport::lines::{self, Outbox};
+
+/// A pipe takes a shorter write whole or not at all.
+const ATOMIC_WRITE: usize = 4096;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Ledger {
     pub(super) abilities: Abilities,
     /// The ids of calls that have no answer yet.
     pub(super) open: Vec<Json>,
+    /// How many answers are on their way that take more than one write, and so can be cut short.
+    #[serde(default)]
+    pub(super) long_answers: usize,
+    /// Whether a backend may hold state from this session.
+    #[serde(default)]
+    pub(super) has_run_tools: bool,
     pub(super) unread: Vec<u8>,
     pub is_finished: bool,
 }
@@ -48,10 +59,17 @@ impl Keeper {
         !lock(&self.ledger).open.is_empty()
     }
 
-    pub async fn settle(&self, ids: &[Json]) {
-        // The answers go out first.
-        tokio::task::yield_now().await;
+    /// Sends the answer to `ids`, if there is one, and strikes them out when it has been written.
+    pub async fn settle(&self, ids: &[Json], answer: Option<Frame>, outbox: &Outbox) {
+        let is_long = answer.as_ref().is_some_and(|answer| answer.size() >= ATOMIC_WRITE);
+        if is_long {
+            self.record(|ledger| ledger.long_answers += 1);
+        }
+        if let Some(answer) = answer {
+            lines::send_and_wait(outbox, answer).await;
+        }
         self.record(|ledger| {
+            ledger.long_answers -= usize::from(is_long);
             for id in ids {
                 if let Some(at) = ledger.open.iter().position(|open| open == id) {
                     ledger.open.swap_remove(at);

@@ -14,7 +14,6 @@ pub mod stdio;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-pub use batch::batch_in;
 use conversation::Conversations;
 pub use ledger::Ledger;
 pub use meta_tools::{INSTRUCTIONS, definitions};
@@ -60,6 +59,8 @@ pub struct Client {
     /// As declared in `initialize`. A newer client declares them in each request.
     pub abilities: Abilities,
     pub trace: Option<String>,
+    /// Goes with the next result of a tool, once.
+    pub notice: Option<Arc<Mutex<Option<&'static str>>>>,
 }
 
 /// Up to revision 2025-11-25, or from 2026-07-28 on.

@@ -1,7 +1,7 @@
 //! The MCP face on a pair of streams.
 
 use std::fs::File;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_channel::mpsc;
@@ -13,11 +13,14 @@ use super::ledger::{Keeper, Ledger};
 use super::{Abilities, Client, Face, Options};
 use crate::model::{Asker, Json, id, limits};
 use crate::platform::{self, ClientStreams};
-use crate::transport::lines::{self, Line, LineReader, Outbox};
+use crate::transport::lines::{self, LineReader, Outbox};
 use crate::transport::{Frame, Malformed, Message};
 
 /// How long calls may still finish after the input ends, as it does at once when requests are piped in.
 const LAST_CALLS: Duration = Duration::from_secs(3);
+
+const REPLACED: &str =
+    "The runtime has been replaced since your last call, so any state that the servers held is gone.";
 
 /// Serves until the client's input ends or, once `leave` is cancelled, until no call is in flight.
 pub async fn serve(
@@ -30,16 +33,21 @@ pub async fn serve(
 ) {
     let ClientStreams { input, mut output } = streams;
     let (outbox, frames) = mpsc::unbounded();
-    let Ledger { abilities, open, unread, .. } = ledger.as_ref().map(Ledger::read).unwrap_or_default();
+    let Ledger { abilities, open, long_answers, has_run_tools, unread, .. } =
+        ledger.as_ref().map(Ledger::read).unwrap_or_default();
+    // The last runtime may have died in the middle of a line.
+    if long_answers > 0 {
+        let _ = outbox.unbounded_send(Frame::default());
+    }
     for id in &open {
         let message = "toolspan's runtime stopped during this call. The call may have run. It was not repeated.";
-        let error = Frame::error(Some(id), &ErrorData::internal_error(message, None));
-        // The last runtime may have died in the middle of a line.
-        let _ = outbox.unbounded_send(Frame::default().text("\n").frame(error));
+        let _ = outbox.unbounded_send(Frame::error(Some(id), &ErrorData::internal_error(message, None)));
     }
     let keeper = Arc::new(Keeper::new(ledger));
-    keeper.record(|ledger| ledger.abilities = abilities);
-    let client = Client { asker: asker.into(), options, session: Some(id::random(16).into()), abilities, trace: None };
+    keeper.record(|ledger| (ledger.abilities, ledger.has_run_tools) = (abilities, has_run_tools));
+    let notice = has_run_tools.then(|| Arc::new(Mutex::new(Some(REPLACED))));
+    let session = Some(id::random(16).into());
+    let client = Client { asker: asker.into(), options, session, abilities, trace: None, notice };
     let session = Session { face, client, outbox, keeper: keeper.clone() };
 
     // The writer ends by itself, once the session and all of its requests have dropped their outboxes.
@@ -77,9 +85,7 @@ impl Session {
                 line = lines.next(), if tasks.len() < limits::REQUESTS_IN_FLIGHT => line,
             };
             match line {
-                Some(Line::Whole(bytes)) if let Some(batch) = super::batch_in(&bytes) => {
-                    self.start_batch(batch, &mut tasks)
-                }
+                Some(line) if let Some(batch) = line.batch() => self.start_batch(batch, &mut tasks),
                 Some(line) => self.start(line.message().await, &mut tasks),
                 None => break,
             }
@@ -97,14 +103,16 @@ impl Session {
                 }
                 // A subscription is never answered, and must not hold up a handover.
                 if request.method != "subscriptions/listen" {
-                    self.keeper.record(|ledger| ledger.open.push(request.id.clone()));
+                    self.keeper.record(|ledger| {
+                        ledger.open.push(request.id.clone());
+                        ledger.has_run_tools |= request.params.text("name").as_deref() == Some("run");
+                    });
                 }
                 let Self { face, client, outbox, keeper } = self.clone();
                 tasks.spawn(async move {
-                    if let Some(answer) = face.answer(&client, &request, &outbox).await {
-                        let _ = outbox.unbounded_send(super::frame(&request.id, &answer));
-                    }
-                    keeper.settle(&[request.id]).await;
+                    let answer = face.answer(&client, &request, &outbox).await;
+                    let answer = answer.map(|answer| super::frame(&request.id, &answer));
+                    keeper.settle(&[request.id], answer, &outbox).await;
                 });
             }
             // It is spawned so that a cancellation cannot overtake the request that it is about.
@@ -123,11 +131,6 @@ impl Session {
         let ids: Vec<_> = batch.iter().filter_map(requested).collect();
         self.keeper.record(|ledger| ledger.open.extend(ids.clone()));
         let Self { face, client, outbox, keeper } = self.clone();
-        tasks.spawn(async move {
-            if let Some(answers) = face.answer_batch(&client, batch).await {
-                let _ = outbox.unbounded_send(answers);
-            }
-            keeper.settle(&ids).await;
-        });
+        tasks.spawn(async move { keeper.settle(&ids, face.answer_batch(&client, batch).await, &outbox).await });
     }
 }

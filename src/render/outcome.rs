@@ -29,8 +29,10 @@ pub fn blocks(outcome: &Outcome, mut stand_in: impl FnMut(&Block) -> String) -> 
 
 /// Such as `[image: image/png]`.
 pub fn label(block: &Block) -> String {
+    // The contents of a resource that was read have no type.
+    let unnamed = if block.field("uri").is_some() { "resource" } else { "unknown" };
     let detail = block.field("uri").or(block.field("mimeType")).map(|detail| format!(": {detail}"));
-    format!("[{}{}]", block.field("type").unwrap_or("unknown".into()), detail.unwrap_or_default())
+    format!("[{}{}]", block.field("type").unwrap_or(unnamed.into()), detail.unwrap_or_default())
 }
 
 /// At most `max` characters, the note about the cut included. It names the handle if there is room.

@@ -104,7 +104,7 @@ async fn read(stdout: ChildStdout, inbox: Arc<Inbox>) {
         if matches!(&line, Line::Whole(bytes) if bytes.len() >= limits::LARGE) {
             platform::widen_pipe(lines.source());
         }
-        inbox.deliver(line.message().await, None);
+        inbox.receive(line, None).await;
     }
     inbox.closed.cancel();
 }

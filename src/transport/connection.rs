@@ -1,6 +1,7 @@
 //! A live connection to one server.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rmcp::RoleClient;
 use rmcp::model::{ServerPeerInfo, SubscriptionFilter};
@@ -12,6 +13,10 @@ use super::handshake::Session;
 use super::inbox::Inbox;
 use super::lifecycle::Client;
 use crate::model::{Object, lock};
+
+/// Between tries to renew a subscription that has ended.
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
 /// Dropping it ends the connection, and with it a child process.
 pub struct Connection {
@@ -71,17 +76,36 @@ impl Connection {
     /// Keeps open whatever the server needs in order to announce changes. It never returns.
     pub async fn subscribe(&self) {
         let announces = self.server.capabilities.tools.as_ref().is_some_and(|tools| tools.list_changed == Some(true));
+        match &self.carrier {
+            _ if self.is_modern() && announces => self.hold_subscription().await,
+            // Some servers put their questions on this stream, too.
+            Carrier::Streamable(http) if !self.is_modern() && lock(&http.session).is_some() => http.listen().await,
+            _ => {}
+        }
+        std::future::pending().await
+    }
+
+    /// Returns only if the server refuses the first one.
+    async fn hold_subscription(&self) {
         let filter: SubscriptionFilter =
             serde_json::from_value(json!({ "toolsListChanged": true })).expect("the filter is valid");
-        let _subscription = match &self.carrier {
-            _ if self.is_modern() && announces => self.service.listen(filter).await.ok(),
-            // Some servers put their questions on this stream, too.
-            Carrier::Streamable(http) if !self.is_modern() && lock(&http.session).is_some() => {
-                http.listen().await;
-                None
+        let Ok(mut subscription) = self.service.listen(filter.clone()).await else { return };
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let start = Instant::now();
+            while let Ok(Some(_)) = subscription.next().await {}
+            if start.elapsed() > LONGEST_PAUSE {
+                pause = FIRST_PAUSE;
             }
-            _ => None,
-        };
-        std::future::pending().await
+            subscription = loop {
+                tokio::time::sleep(pause).await;
+                pause = (pause * 2).min(LONGEST_PAUSE);
+                if let Ok(renewed) = self.service.listen(filter.clone()).await {
+                    break renewed;
+                }
+            };
+            // With no session to expire, this is the only sign that the server may have been replaced.
+            self.inbox.tools_changed.notify_one();
+        }
     }
 }

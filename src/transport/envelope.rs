@@ -31,15 +31,17 @@ pub struct Malformed {
     pub reason: &'static str,
 }
 
+const INVALID: &str = "it is not valid JSON-RPC";
+
 impl Message {
     /// Scans the text once, however large it is.
     pub fn parse(bytes: Bytes) -> Result<Self, Malformed> {
         let malformed = |reason| Malformed::within(&bytes, reason);
         let text = model::utf8(bytes.clone()).ok_or_else(|| malformed("it is not valid UTF-8"))?;
         let Some(envelope) = Envelope::read(&text).or_else(|| Envelope::read(&after_log_text(&text)?)) else {
-            return Err(malformed(match text.trim_start().starts_with('[') {
+            return Err(malformed(match text.trim_start().starts_with('[') && text.trim_end().ends_with(']') {
                 true => "it is no batch of 1 to 1,024 messages within 1 MiB",
-                false => "it is not valid JSON-RPC",
+                false => INVALID,
             }));
         };
         let params = envelope.params;
@@ -100,8 +102,10 @@ impl Malformed {
         });
         let ends = [&text[..text.len().min(512)], &text[text.len().saturating_sub(512)..]];
         let mentions = |part: &[u8], word: &str| memchr::memmem::find(part, word.as_bytes()).is_some();
-        // A line of a JSON log may have an id too, and must fail no call.
-        let is_rpc = ends.iter().any(|end| mentions(end, "\"jsonrpc\""));
+        // A line of a log may have an id too, or quote an answer that is still to come. It must fail no call.
+        let trimmed = text.trim_ascii();
+        let is_log = reason == INVALID && !trimmed.starts_with(b"{") && !trimmed.ends_with(b"}");
+        let is_rpc = !is_log && ends.iter().any(|end| mentions(end, "\"jsonrpc\""));
         let id = is_rpc.then(|| ID.iter().zip(ends).find_map(|(pattern, end)| pattern.captures(end)?.get(1))).flatten();
         let id = id.and_then(|id| Json::parse(std::str::from_utf8(id.as_bytes()).ok()?));
         Self { id, is_request: mentions(ends[0], "\"method\"") && !mentions(ends[0], "\"result\""), reason }

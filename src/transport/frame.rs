@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use serde::Serialize;
+use tokio::sync::oneshot;
 
 use crate::model::{Json, Object, limits};
 
@@ -10,6 +11,8 @@ use crate::model::{Json, Object, limits};
 pub struct Frame {
     parts: Vec<Bytes>,
     tail: Vec<u8>,
+    /// Dropped by whoever writes the frame, once all of it is out.
+    pub(super) receipt: Option<oneshot::Sender<()>>,
 }
 
 impl Frame {
@@ -31,7 +34,7 @@ impl Frame {
     }
 
     fn start(id: &Json) -> Self {
-        Self { parts: Vec::new(), tail: Vec::with_capacity(256) }.text(r#"{"jsonrpc":"2.0","id":"#).json(id)
+        Self { tail: Vec::with_capacity(256), ..Self::default() }.text(r#"{"jsonrpc":"2.0","id":"#).json(id)
     }
 
     pub fn text(mut self, text: &str) -> Self {
@@ -70,6 +73,10 @@ impl Frame {
         }
         self.tail.extend(other.tail);
         self
+    }
+
+    pub fn size(&self) -> usize {
+        self.parts.iter().map(Bytes::len).sum::<usize>() + self.tail.len()
     }
 
     pub fn into_parts(self) -> impl Iterator<Item = Bytes> {

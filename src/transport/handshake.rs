@@ -96,7 +96,7 @@ impl<'a> Dialer<'a> {
         let (carrier, inbox) = (wire.carrier.clone(), wire.inbox.clone());
         if let Carrier::Streamable(http) = &carrier {
             *lock(&http.session) = Some(session.session_id);
-            *lock(&http.version) = Some(session.server.protocol_version.clone());
+            *lock(&inbox.version) = Some(session.server.protocol_version.clone());
         }
         Ok(Connection::new(rmcp::service::serve_directly(Client, wire, Some(session.server)), carrier, inbox))
     }
@@ -115,13 +115,12 @@ impl<'a> Dialer<'a> {
             (Self::Web { endpoint, .. }, Route::LegacySse) => {
                 Carrier::LegacySse(LegacySse::open(endpoint.clone(), inbox.clone()).await?.into())
             }
-            (Self::Web { endpoint, proposed_session, .. }, _) => {
-                let (session, version) = if route == Route::Modern {
-                    (None, Some(ProtocolVersion::V_2026_07_28))
-                } else {
-                    (proposed_session.clone(), None)
-                };
-                Carrier::Streamable(Streamable::new(endpoint.clone(), inbox.clone(), session, version).into())
+            (Self::Web { endpoint, .. }, Route::Modern) => {
+                *lock(&inbox.version) = Some(ProtocolVersion::V_2026_07_28);
+                Carrier::Streamable(Streamable::new(endpoint.clone(), inbox.clone(), None).into())
+            }
+            (Self::Web { endpoint, proposed_session, .. }, Route::Legacy) => {
+                Carrier::Streamable(Streamable::new(endpoint.clone(), inbox.clone(), proposed_session.clone()).into())
             }
         };
         Ok(Wire { carrier, inbox, incoming, greeting })

@@ -5,11 +5,12 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
 use futures_channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
-use rmcp::model::{ErrorData, ServerJsonRpcMessage};
+use rmcp::model::{ErrorData, ProtocolVersion, ServerJsonRpcMessage};
 use rustc_hash::FxHashMap;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use super::lines::Line;
 use super::{Fault, Frame, Incoming, Malformed, Message, lines};
 use crate::model::{Json, Object, id, lock};
 
@@ -45,6 +46,8 @@ pub struct Inbox {
     abandoned_at: Mutex<Option<Instant>>,
     to_rmcp: UnboundedSender<ServerJsonRpcMessage>,
     pub message_limit: usize,
+    /// Unknown until an `initialize` is answered.
+    pub version: Mutex<Option<ProtocolVersion>>,
     pub tools_changed: Notify,
     /// Cancelled when the connection ends, from either side.
     pub closed: CancellationToken,
@@ -61,6 +64,7 @@ impl Inbox {
             abandoned_at: Mutex::default(),
             to_rmcp,
             message_limit,
+            version: Mutex::default(),
             tools_changed: Notify::new(),
             closed: CancellationToken::new(),
         };
@@ -83,11 +87,27 @@ impl Inbox {
         true
     }
 
-    /// `stream` is the request on whose HTTP response the message came. Returns the id that it answers.
-    pub fn deliver(&self, message: Result<Message, Malformed>, stream: Option<i64>) -> Option<i64> {
+    /// `stream` is the request on whose HTTP response the line came. Returns whether that is answered now.
+    pub async fn receive(&self, line: Line, stream: Option<i64>) -> bool {
+        let Some(batch) = line.batch() else { return self.deliver(line.message().await, stream) };
+        batch.iter().filter(|item| self.deliver(Message::parse(item.bytes()), stream)).count() > 0
+    }
+
+    pub fn deliver(&self, message: Result<Message, Malformed>, stream: Option<i64>) -> bool {
+        self.route(message, stream).is_some_and(|answered| Some(answered) == stream)
+    }
+
+    /// Returns the id that the message answers.
+    fn route(&self, message: Result<Message, Malformed>, stream: Option<i64>) -> Option<i64> {
         match message {
             Ok(Message::Response { id, outcome }) => {
                 let id = number(&id).or(stream)?;
+                if let Ok(result) = &outcome
+                    && id < OWN_IDS
+                {
+                    let mut version = lock(&self.version);
+                    *version = version.take().or_else(|| result.get("protocolVersion")?.decode());
+                }
                 match outcome {
                     // rmcp knows the errors of a handshake by their codes.
                     Err(error)
@@ -168,7 +188,7 @@ impl Inbox {
     }
 }
 
-/// Our ids are numbers, which some servers send back as strings.
-fn number(id: &Json) -> Option<i64> {
-    id.as_str().trim_matches('"').parse().ok()
+/// Our ids are numbers, which some servers send back as strings or as `123.0`.
+pub fn number(id: &Json) -> Option<i64> {
+    id.as_str().trim_matches('"').trim_end_matches(".0").parse().ok()
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use futures_util::StreamExt;
-use reqwest::StatusCode;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 
 use super::inbox::Inbox;
@@ -25,8 +24,8 @@ impl LegacySse {
         let mut events = web::events(response, inbox.message_limit);
         let address = loop {
             let event = events.next().await.ok_or(Fault::Unreadable("its stream named no endpoint"))??;
-            if event.event.as_deref() == Some("endpoint") {
-                break event.data.unwrap_or_default();
+            if event.name.as_deref() == Some("endpoint") {
+                break String::from_utf8_lossy(&event.data).into_owned();
             }
         };
         // Our credentials go to this address, so it must not lead elsewhere.
@@ -34,7 +33,7 @@ impl LegacySse {
         let messages = messages.ok_or(Fault::Unreadable("its endpoint is at another origin"))?;
         tokio::spawn(async move {
             while let Some(Some(Ok(event))) = inbox.closed.run_until_cancelled(events.next()).await {
-                inbox.deliver(Line::Whole(event.data.unwrap_or_default().into()).message().await, None);
+                inbox.receive(Line::Whole(event.data), None).await;
             }
             inbox.closed.cancel();
         });
@@ -48,7 +47,7 @@ impl LegacySse {
         };
         match self.endpoint.send(post).await?.status() {
             status if status.is_success() => Ok(()),
-            status => Err(Fault::Status(StatusCode::as_u16(&status))),
+            status => Err(Fault::Status(status.as_u16())),
         }
     }
 }

@@ -6,9 +6,10 @@ use bytes::Bytes;
 use futures_channel::mpsc;
 use futures_util::StreamExt;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::sync::oneshot;
 
 use super::{Frame, Malformed, Message};
-use crate::model::{self, limits};
+use crate::model::{self, Json, limits};
 
 const READ_SIZE: usize = 32 << 10;
 /// What is kept of each end of a line that is too long.
@@ -23,6 +24,16 @@ pub enum Line {
 pub const TOO_LONG: &str = "it exceeds the message limit";
 
 impl Line {
+    /// The messages of a batch, which revision 2025-03-26 allows. One past the limits counts as one malformed message.
+    pub fn batch(&self) -> Option<Vec<Json>> {
+        let Self::Whole(text) = self else { return None };
+        if !text.trim_ascii_start().starts_with(b"[") || text.len() > limits::BATCH_BYTES {
+            return None;
+        }
+        let items = Json::parse(model::utf8(text.clone())?)?.items()?;
+        (1..=limits::REQUESTS_IN_FLIGHT).contains(&items.len()).then_some(items)
+    }
+
     pub async fn message(self) -> Result<Message, Malformed> {
         match self {
             Self::Whole(bytes) => model::by_size(bytes.len(), || Message::parse(bytes)).await,
@@ -122,13 +133,23 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
 /// Queues whole messages for a stream, so that a cancelled sender can never leave half a line.
 pub type Outbox = mpsc::UnboundedSender<Frame>;
 
+/// Queues a frame, and waits until it has been written or never will be.
+pub async fn send_and_wait(outbox: &Outbox, mut frame: Frame) {
+    let (receipt, written) = oneshot::channel();
+    frame.receipt = Some(receipt);
+    if outbox.unbounded_send(frame).is_ok() {
+        let _ = written.await;
+    }
+}
+
 /// Writes until every sender is gone. Messages that are ready together share one write.
 pub async fn write_frames(
     frames: mpsc::UnboundedReceiver<Frame>,
     sink: &mut (impl AsyncWrite + Unpin),
 ) -> io::Result<()> {
     let (mut batches, mut pending) = (frames.ready_chunks(64), Vec::new());
-    while let Some(batch) = batches.next().await {
+    while let Some(mut batch) = batches.next().await {
+        let _receipts: Vec<_> = batch.iter_mut().filter_map(|frame| frame.receipt.take()).collect();
         for part in batch.into_iter().flat_map(|frame| frame.text("\n").into_parts()) {
             if part.len() < READ_SIZE {
                 pending.extend_from_slice(&part);

@@ -8,20 +8,17 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Method, Response, StatusCode};
-use rmcp::model::ProtocolVersion;
 
 use super::carrier::Post;
-use super::inbox::Inbox;
+use super::inbox::{self, Inbox};
 use super::lines::Line;
-use super::{Endpoint, Fault, Frame, Malformed, Message, headers, web};
-use crate::model::lock;
+use super::{Endpoint, Fault, Frame, Message, headers, web};
+use crate::model::{Json, lock};
 
 pub struct Streamable {
     endpoint: Endpoint,
     inbox: Arc<Inbox>,
     pub session: Mutex<Option<String>>,
-    /// Unknown until an `initialize` is answered.
-    pub version: Mutex<Option<ProtocolVersion>>,
     calls_sent: AtomicUsize,
 }
 
@@ -38,17 +35,12 @@ impl Default for Resumption {
 }
 
 impl Streamable {
-    pub fn new(
-        endpoint: Endpoint,
-        inbox: Arc<Inbox>,
-        session: Option<String>,
-        version: Option<ProtocolVersion>,
-    ) -> Self {
-        Self { endpoint, inbox, session: session.into(), version: version.into(), calls_sent: 0.into() }
+    pub fn new(endpoint: Endpoint, inbox: Arc<Inbox>, session: Option<String>) -> Self {
+        Self { endpoint, inbox, session: session.into(), calls_sent: 0.into() }
     }
 
     fn is_modern(&self) -> bool {
-        lock(&self.version).as_ref().is_some_and(|version| !version.has_initialize())
+        lock(&self.inbox.version).as_ref().is_some_and(|version| !version.has_initialize())
     }
 
     /// For a request, returns once its answer is in the inbox.
@@ -93,15 +85,20 @@ impl Streamable {
 
     async fn read_body(&self, response: Response, id: i64) -> Result<(), Fault> {
         let status = response.status();
-        let message = Line::Whole(web::body(response, self.inbox.message_limit).await?).message().await;
-        // Revision 2026-07-28 gives some JSON-RPC errors a status in the 400s.
-        let is_rpc_refusal = status.is_client_error()
-            && self.is_modern()
-            && matches!(message, Ok(Message::Response { outcome: Err(_), .. }));
-        if !status.is_success() && !is_rpc_refusal {
-            return Err(Fault::Status(status.as_u16()));
+        let line = Line::Whole(web::body(response, self.inbox.message_limit).await?);
+        if status.is_success() {
+            let is_answered = self.inbox.receive(line, Some(id)).await;
+            return if is_answered { Ok(()) } else { Err(Fault::Broken("its response held no answer".into())) };
         }
-        if self.deliver(message, Some(id)) { Ok(()) } else { Err(Fault::Broken("its response held no answer".into())) }
+        // A JSON-RPC error says more than the status. Revision 2026-07-28 gives some one in the 400s, even without an id.
+        let is_ours = |named: &Json| inbox::number(named) == Some(id) || (status.is_client_error() && self.is_modern());
+        match line.message().await {
+            Ok(Message::Response { id: named, outcome: Err(error) }) if is_ours(&named) => {
+                self.inbox.deliver(Ok(Message::Response { id: Json::of(&id), outcome: Err(error) }), Some(id));
+                Ok(())
+            }
+            _ => Err(Fault::Status(status.as_u16())),
+        }
     }
 
     /// Reads a request's stream to its answer. Resuming asks for the rest, and sends nothing again.
@@ -137,24 +134,14 @@ impl Streamable {
         let mut events = web::events(response, self.inbox.message_limit);
         while let Some(event) = events.next().await.transpose()? {
             resumption.last_event = event.id.or(resumption.last_event.take());
-            resumption.delay = event.retry.map_or(resumption.delay, Duration::from_millis);
-            let Some(data) = event.data.filter(|data| !data.is_empty()) else { continue };
-            if self.deliver(Line::Whole(data.into()).message().await, id) {
+            resumption.delay = event.retry.unwrap_or(resumption.delay);
+            if self.inbox.receive(Line::Whole(event.data), id).await {
                 // Read to its end, the stream's connection goes back to the pool.
                 tokio::spawn(tokio::time::timeout(Duration::from_secs(1), events.count()));
                 return Ok(());
             }
         }
         Err(Fault::Broken("its stream ended without an answer".into()))
-    }
-
-    /// Returns whether the message answers `id`.
-    fn deliver(&self, message: Result<Message, Malformed>, id: Option<i64>) -> bool {
-        if let Ok(Message::Response { outcome: Ok(result), .. }) = &message {
-            let mut version = lock(&self.version);
-            *version = version.take().or_else(|| result.get("protocolVersion")?.decode());
-        }
-        self.inbox.deliver(message, id).is_some_and(|answered| Some(answered) == id)
     }
 
     pub async fn end_session(&self) {
@@ -165,8 +152,9 @@ impl Streamable {
 
     async fn request(&self, method: Method, body: Bytes, extra: &[(String, String)]) -> Result<Response, Fault> {
         let session = lock(&self.session).clone().map(|id| (headers::SESSION.to_owned(), id));
-        let version =
-            lock(&self.version).as_ref().map(|version| (headers::VERSION.to_owned(), version.as_str().to_owned()));
+        let version = lock(&self.inbox.version)
+            .as_ref()
+            .map(|version| (headers::VERSION.to_owned(), version.as_str().to_owned()));
         let build = |client: &reqwest::Client| {
             let request = client
                 .request(method.clone(), self.endpoint.url.clone())

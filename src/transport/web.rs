@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
+use encoding_rs::mem::{decode_latin1, encode_latin1_lossy};
 use futures_util::{Stream, StreamExt};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Certificate, Client, ClientBuilder, NoProxy, Proxy, Response};
@@ -75,23 +76,38 @@ pub async fn body(mut response: Response, limit: usize) -> Result<Bytes, Fault> 
     Ok(body.into())
 }
 
+pub struct Event {
+    pub name: Option<String>,
+    pub id: Option<String>,
+    pub retry: Option<Duration>,
+    pub data: Bytes,
+}
+
 /// The events of a response. The parser would buffer without end, so the bytes between events are counted.
-pub fn events(response: Response, limit: usize) -> impl Stream<Item = Result<sse_stream::Sse, Fault>> + Unpin + Send {
+/// It would also give up the whole stream at one byte that is not UTF-8, so it is shown them as Latin-1.
+pub fn events(response: Response, limit: usize) -> impl Stream<Item = Result<Event, Fault>> + Unpin + Send {
     let unparsed = Arc::new(AtomicUsize::new(0));
     let counter = unparsed.clone();
-    let chunks = response.bytes_stream().map(move |chunk| {
+    let chunks = response.bytes_stream().enumerate().map(move |(at, chunk)| {
         let chunk = chunk.map_err(Fault::of_http_error)?;
         // Comments that keep a quiet stream open never become events.
         let size = if chunk.starts_with(b":") && chunk.len() < 256 { 0 } else { chunk.len() };
-        if counter.fetch_add(size, Ordering::Relaxed) + size > limit { Err(Fault::TooLarge(limit)) } else { Ok(chunk) }
+        if counter.fetch_add(size, Ordering::Relaxed) + size > limit {
+            return Err(Fault::TooLarge(limit));
+        }
+        let text = chunk.strip_prefix("\u{feff}".as_bytes()).filter(|_| at == 0).unwrap_or(&chunk);
+        Ok(Bytes::from(decode_latin1(text).into_owned()))
     });
     Box::pin(sse_stream::SseStream::from_bytes_stream(chunks).map(move |event| {
         unparsed.store(0, Ordering::Relaxed);
-        event.map_err(|error| match error {
+        let event = event.map_err(|error| match error {
             sse_stream::Error::Body(cause) => {
                 cause.downcast().map_or_else(|other| Fault::Broken(other.to_string()), |fault| *fault)
             }
             other => Fault::Broken(other.to_string()),
-        })
+        })?;
+        let data = event.data.unwrap_or_default();
+        let data = if data.is_ascii() { data.into() } else { encode_latin1_lossy(&data).into_owned().into() };
+        Ok(Event { name: event.event, id: event.id, retry: event.retry.map(Duration::from_millis), data })
     }))
 }

@@ -281,3 +281,53 @@ fn a_resource_link_leads_to_the_backend_that_gave_it() {
         .iter()
         .for_each(|hidden| assert_eq!(read(hidden)["error"]["code"], -32002));
 }
+
+#[test]
+fn broken_bytes_on_an_event_stream_fail_one_call() {
+    let sandbox = Sandbox::empty();
+    let backend = sandbox.http_backend(0, &[]);
+    over_http(&sandbox, &backend, "events");
+    let other = sandbox.command(&format!("run demo/sleep ms=60000 until={}", sandbox.path("go"))).spawn().unwrap();
+    eventually("the other call arrived", || sandbox.count("call") == 1);
+    sandbox.run("run demo/garble").fails(1, "not valid UTF-8");
+    assert_eq!(sandbox.ok("run demo/echo text=é日本😀"), "é日本😀");
+    sandbox.write("go", "");
+    assert_eq!(sandbox.finish(other).ok(), "slept");
+}
+
+#[test]
+fn an_answer_is_found_in_a_batch_after_its_quotation_and_under_a_float_id() {
+    for edit in [
+        r#"s/.*/[{"method":"notifications\/message"},&]/"#,
+        "{h;s/.*/DEBUG sending & now/p;g}",
+        r#"s/"id":[0-9]*/&.0/"#,
+    ] {
+        let sandbox = Sandbox::empty();
+        // A line at a time, since only GNU's sed can be told not to buffer.
+        let script = r#""$0" | while read -r line; do printf '%s\n' "$line" | sed "$1"; done"#;
+        let args = json!(["-c", script, example("test-server"), format!("/\"content\"/{edit}")]);
+        sandbox.servers(json!({ "demo": { "command": "sh", "args": args } }));
+        assert_eq!(sandbox.ok("run demo/echo text=found"), "found", "{edit}");
+    }
+}
+
+#[test]
+fn an_error_under_an_http_status_keeps_its_message() {
+    let sandbox = Sandbox::empty();
+    let backend = sandbox.http_backend(0, &["--status", "400"]);
+    over_http(&sandbox, &backend, "mcp");
+    sandbox.run("run demo/rpc_error text=reason").fails(1, "answered with error -32603: reason");
+}
+
+#[test]
+fn a_newer_web_backend_that_comes_back_is_listed_again() {
+    let (sandbox, modern) = (Sandbox::empty(), ["--revision", "2026-07-28"]);
+    let backend = sandbox.http_backend(0, &modern);
+    over_http(&sandbox, &backend, "mcp");
+    sandbox.ok("wait");
+    eventually("it has subscribed", || sandbox.count("listen") == 1);
+    let port = backend.port();
+    drop(backend);
+    let _backend = sandbox.http_backend(port, &[&modern[..], &["--tools", "1"]].concat());
+    eventually("the catalog follows", || column(&sandbox.json("inspect demo")["tools"], "tool") == ["tool_0000"]);
+}

@@ -4,6 +4,9 @@ use rustix::process::Signal;
 
 use crate::support::*;
 
+const REPLACED: &str =
+    "toolspan: The runtime has been replaced since your last call, so any state that the servers held is gone.";
+
 #[test]
 fn racing_first_calls_reach_one_runtime_and_one_backend() {
     let sandbox = Sandbox::with(&[]);
@@ -137,7 +140,7 @@ fn a_newer_binary_takes_over_without_dropping_a_call() {
     assert_eq!(sandbox.finish(slow).ok(), "slept");
     assert_eq!(client.receive()["result"]["content"][0]["text"], "slept");
     eventually("the old runtime ended", || !is_running(old));
-    assert_eq!(client.run("demo/counter", json!({})), "2");
+    assert_eq!(client.run("demo/counter", json!({})), format!("2\n{REPLACED}"));
 }
 
 #[test]
@@ -153,7 +156,21 @@ fn callers_are_told_when_the_runtime_is_killed_and_sessions_carry_on() {
     let answer = client.receive();
     assert_eq!(answer["id"], 7);
     assert_has(&answer["error"]["message"], "may have run");
-    assert_eq!(client.run("demo/counter", json!({})), "1");
+    assert_eq!(client.run("demo/counter", json!({})), format!("1\n{REPLACED}"));
+    assert_eq!(client.run("demo/counter", json!({})), "2");
     sandbox.ok("serve --stop");
-    assert_eq!((client.run("demo/counter", json!({})).as_str(), sandbox.count("call")), ("1", 4));
+    assert_eq!((client.run("demo/counter", json!({})), sandbox.count("call")), (format!("1\n{REPLACED}"), 5));
+}
+
+#[test]
+fn an_answer_that_a_kill_cuts_short_is_followed_by_its_error() {
+    let sandbox = Sandbox::with(&[]);
+    let mut client = McpClient::new(&sandbox, "--max-result-bytes 0");
+    client.begin_run(7, "demo/big", json!({ "bytes": 8_000_000 }));
+    client.await_output();
+    signal(sandbox.runtime_pid(), Signal::KILL);
+    assert!(client.receive_line().ends_with("xxx"));
+    let answer = client.receive();
+    assert_eq!(answer["id"], 7);
+    assert_has(&answer["error"]["message"], "may have run");
 }

@@ -23,7 +23,7 @@ pub struct Site {
     pub grants: oauth::Grants,
     sessions: Mutex<HashSet<String>>,
     issued: AtomicU64,
-    legacy_stream: Mutex<Option<mpsc::UnboundedSender<Vec<u8>>>>,
+    long_stream: Mutex<Option<mpsc::UnboundedSender<Vec<u8>>>>,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -31,8 +31,8 @@ pub async fn serve(server: &Arc<Server>, port: u16) {
     let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await.unwrap();
     let base = format!("http://{}", listener.local_addr().unwrap());
     println!("{base}");
-    let (grants, sessions, issued, legacy_stream) = Default::default();
-    let site = Arc::new(Site { server: server.clone(), base, grants, sessions, issued, legacy_stream });
+    let (grants, sessions, issued, long_stream) = Default::default();
+    let site = Arc::new(Site { server: server.clone(), base, grants, sessions, issued, long_stream });
     let routes = Router::new()
         .route("/mcp", post(streamable))
         .route("/events", get(open_legacy))
@@ -81,9 +81,15 @@ async fn streamable(State(site): State<Arc<Site>>, headers: HeaderMap, body: Str
             site.sessions.lock().unwrap().clear();
         }
         if let Some(status) = server.options.status {
-            server.handle(&message, &|_| {});
-            return StatusCode::from_u16(status).unwrap().into_response();
+            let error = server.handle(&message, &|_| {}).filter(|_| message.params.name == "rpc_error");
+            return (StatusCode::from_u16(status).unwrap(), error.unwrap_or_default()).into_response();
         }
+    }
+    if message.method == "subscriptions/listen" {
+        let (sender, events) = mpsc::unbounded_channel();
+        *site.long_stream.lock().unwrap() = Some(sender.clone());
+        answer_into(&site, message, sender);
+        return event_stream(events);
     }
     if message.takes_time() || message.params.name == "add_tool" {
         let (sender, events) = mpsc::unbounded_channel();
@@ -102,11 +108,11 @@ async fn streamable(State(site): State<Arc<Site>>, headers: HeaderMap, body: Str
 async fn open_legacy(State(site): State<Arc<Site>>) -> Response {
     let (sender, events) = mpsc::unbounded_channel();
     sender.send(b"event: endpoint\ndata: /messages\n\n".into()).unwrap();
-    *site.legacy_stream.lock().unwrap() = Some(sender);
+    *site.long_stream.lock().unwrap() = Some(sender);
     event_stream(events)
 }
 
 async fn post_legacy(State(site): State<Arc<Site>>, body: String) -> StatusCode {
-    answer_into(&site, Message::parse(body), site.legacy_stream.lock().unwrap().clone().unwrap());
+    answer_into(&site, Message::parse(body), site.long_stream.lock().unwrap().clone().unwrap());
     StatusCode::ACCEPTED
 }

@@ -168,6 +168,7 @@ impl Server {
             "subscriptions/listen" if self.is_modern() => {
                 let params = json!({ "_meta": { "io.modelcontextprotocol/subscriptionId": message.id }, "notifications": { "toolsListChanged": true } });
                 send(&notification("notifications/subscriptions/acknowledged", &params));
+                self.journal(json!({ "event": "listen" }));
                 Answer::Silence
             }
             _ if self.has(Fault::DieOnUnknown) && !self.is_initialized.load(Ordering::Relaxed) => std::process::exit(1),

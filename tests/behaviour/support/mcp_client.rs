@@ -45,8 +45,13 @@ impl McpClient {
         self.child.stdin.as_ref().unwrap().write_all(format!("{message}\n").as_bytes()).unwrap();
     }
 
+    /// Returns once a message has begun, and reads none of it.
+    pub fn await_output(&mut self) {
+        self.output.fill_buf().unwrap();
+    }
+
     pub fn receive_line(&mut self) -> String {
-        self.output.by_ref().lines().map(Result::unwrap).find(|line| !line.is_empty()).expect("the face ended")
+        self.output.by_ref().lines().next().expect("the face ended").unwrap()
     }
 
     pub fn receive(&mut self) -> Value {
