@@ -37,7 +37,7 @@ pub fn measure(options: &Options, peers: &Peers) {
         Times::side_by_side(2000, rounds.collect()).iter().map(|times| times.as_ref().unwrap().median()).collect();
     times::heading("Warm commands", &["Command", "Median", "Times `/bin/true`", "Times `toolspan run`"]);
     for ((name, ..), time) in commands.iter().zip(&medians) {
-        let ratio = |other: f64| format!("{:.1}", time / other);
+        let ratio = |other: f64| format!("{:.*}", if time / other < 100.0 { 1 } else { 0 }, time / other);
         times::row(&format!("`{name}`"), [times::shown(*time), ratio(medians[0]), ratio(medians[1])]);
     }
 }

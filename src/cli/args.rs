@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Args, FromArgMatches, Parser, Subcommand};
 
 use super::shared::Shared;
 use super::{credentials, import, model, presets, query, run, serve, servers, setup, targets, tokens, trust};
@@ -29,16 +29,28 @@ pub struct Cli {
     pub shared: Shared,
 }
 
-/// clap copies the shared options into every command before it parses. So when the first word names
-/// the command, as it usually does, clap is shown only that one.
+/// Building every command takes a tenth of a warm call, so the frequent ones are first tried alone.
+/// Help and errors always come from the whole parser.
 pub fn parse(arguments: &[OsString]) -> Result<Cli, clap::Error> {
-    let root = || clap::Command::new("toolspan").bin_name("toolspan").max_term_width(110);
-    let named = arguments.get(1).and_then(|word| Command::augment_subcommands(root()).find_subcommand(word).cloned());
-    let parser = named.map_or_else(Cli::command, |named| Shared::augment_args(root().subcommand(named)));
-    Cli::from_arg_matches_mut(&mut parser.try_get_matches_from(arguments)?)
+    let alone = match arguments.get(1).and_then(|word| word.to_str()) {
+        Some("inspect") => parse_alone(&arguments[1..], Command::Inspect),
+        Some("search") => parse_alone(&arguments[1..], Command::Search),
+        Some("run") => parse_alone(&arguments[1..], Command::Run),
+        _ => None,
+    };
+    alone.map_or_else(|| Cli::try_parse_from(arguments), Ok)
 }
 
-// Deferred, so that a call does not pay for building every other command's options.
+fn parse_alone<A: Args>(words: &[OsString], command: fn(A) -> Command) -> Option<Cli> {
+    let parser = Shared::augment_args(A::augment_args(clap::Command::new("toolspan")));
+    let mut matches = parser.try_get_matches_from(words).ok()?;
+    Some(Cli {
+        command: command(A::from_arg_matches_mut(&mut matches).ok()?),
+        shared: Shared::from_arg_matches_mut(&mut matches).ok()?,
+    })
+}
+
+// Deferred, so that a command does not pay for building every other command's options.
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Command {

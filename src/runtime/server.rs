@@ -41,7 +41,6 @@ enum Ending {
 impl Runtime {
     pub fn new(paths: &Paths, serving: Option<Serving>) -> Arc<Self> {
         platform::raise_descriptor_limit();
-        platform::keep_freed_memory();
         let engine = Engine::local(paths);
         Arc::new(Self {
             face: Face::new(engine),

@@ -102,31 +102,24 @@ impl Inbox {
         match message {
             Ok(Message::Response { id, outcome }) => {
                 let id = number(&id).or(stream)?;
-                if let Ok(result) = &outcome
-                    && id < OWN_IDS
-                {
-                    let mut version = lock(&self.version);
-                    *version = version.take().or_else(|| result.get("protocolVersion")?.decode());
-                }
-                match outcome {
-                    // rmcp knows the errors of a handshake by their codes.
-                    Err(error)
-                        if id < OWN_IDS
-                            && let Some(error) = error.decode() =>
-                    {
-                        self.pass_on(Frame::error(Some(&Json::of(&id)), &error));
-                    }
-                    outcome => self.finish(id, outcome.map_err(|error| Fault::of_rpc_error(&error))),
+                if id < OWN_IDS {
+                    self.answer_rmcp(id, outcome);
+                } else {
+                    self.finish(id, outcome.map_err(|error| Fault::of_rpc_error(&error)));
                 }
                 return Some(id);
             }
             Err(Malformed { id: Some(id), is_request: false, reason }) => {
                 let id = number(&id)?;
-                let is_too_long = reason == lines::TOO_LONG;
-                self.finish(
-                    id,
-                    Err(if is_too_long { Fault::TooLarge(self.message_limit) } else { Fault::Unreadable(reason) }),
-                );
+                let fault = match reason {
+                    lines::TOO_LONG => Fault::TooLarge(self.message_limit),
+                    _ => Fault::Unreadable(reason),
+                };
+                if id < OWN_IDS {
+                    self.answer_rmcp(id, Err(Json::of(&ErrorData::parse_error(fault.to_string(), None))));
+                } else {
+                    self.finish(id, Err(fault));
+                }
                 return Some(id);
             }
             Ok(Message::Notification { method, params }) => self.notify(&method, params),
@@ -138,13 +131,23 @@ impl Inbox {
 
     /// A late answer to a request that was given up goes nowhere.
     pub fn finish(&self, id: i64, outcome: Result<Object, Fault>) {
-        if id < OWN_IDS {
-            self.pass_on(match outcome {
-                Ok(result) => Frame::result(&Json::of(&id), &result),
-                Err(fault) => Frame::error(Some(&Json::of(&id)), &ErrorData::parse_error(fault.to_string(), None)),
-            });
-        } else if let Some(waiter) = lock(&self.waiters).remove(&id) {
+        if let Some(waiter) = lock(&self.waiters).remove(&id) {
             let _ = waiter.arrivals.unbounded_send(Arrival::Done(outcome));
+        }
+    }
+
+    fn answer_rmcp(&self, id: i64, outcome: Result<Object, Json>) {
+        let id = Json::of(&id);
+        match outcome {
+            Ok(result) => {
+                let mut version = lock(&self.version);
+                *version = version.take().or_else(|| result.get("protocolVersion")?.decode());
+                self.pass_on(Frame::result(&id, &result));
+            }
+            Err(error) => {
+                let error = error.decode().unwrap_or_else(|| ErrorData::internal_error(error.to_string(), None));
+                self.pass_on(Frame::error(Some(&id), &error));
+            }
         }
     }
 

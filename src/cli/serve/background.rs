@@ -53,6 +53,7 @@ pub fn start(paths: &Paths, arguments: &[String], directory: &Path) -> Result<()
 /// The runtime that a command starts for itself.
 pub fn on_demand(shared: &Shared, cache: PathBuf) -> Result<()> {
     platform::detach();
+    platform::keep_freed_memory();
     let paths = Paths { cache, ..Paths::new(shared.config_dir.as_deref(), shared.config.as_deref())? };
     platform::block_on(async {
         if let Some(claim) = Claim::take(&paths)? {

@@ -24,6 +24,7 @@ pub fn serve(session: &Session, args: &ServeArgs) -> Result<()> {
     if args.detached {
         platform::detach();
     }
+    platform::keep_freed_memory();
     let paths = &session.paths;
     let stored = Config::read(&paths.file, None)?
         .map(|config| config.settings.serve)

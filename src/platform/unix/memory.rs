@@ -11,6 +11,7 @@ pub fn release_memory() {
 
 /// Has glibc keep freed memory until [`release_memory`]. Otherwise each large result is read into
 /// fresh pages, and faulting those in takes longer than all else that is done with it.
+/// It must run before a second thread does, which would get an arena of its own.
 pub fn keep_freed_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: `mallopt` has no preconditions.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::{self, BufRead, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{ChildStdin, Command, Stdio};
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use rustix::process::{self as os, Pid, Resource, Rlimit, Signal};
@@ -132,7 +132,12 @@ pub fn lower_thread_priority() {
 
 /// Makes Ctrl-C end the process with status 130. The runtime then sees a vanished caller.
 pub fn exit_on_interrupt() {
-    let _ = signal_hook::flag::register_conditional_shutdown(libc::SIGINT, 130, Arc::new(true.into()));
+    extern "C" fn exit(_signal: libc::c_int) {
+        // SAFETY: `_exit` may be called from a signal handler.
+        unsafe { libc::_exit(130) }
+    }
+    // SAFETY: the handler does nothing else.
+    unsafe { libc::signal(libc::SIGINT, exit as *const () as libc::sighandler_t) };
 }
 
 /// Resolves on Ctrl-C or SIGTERM.
