@@ -211,9 +211,7 @@ impl Filler<'_, '_> {
         let rendered = self.render(text)?;
         match variables::expand(&rendered, |reference| self.look_up(reference)) {
             Ok(filled) => Ok(filled.replace(template::INERT_DOLLAR, "$")),
-            Err(Reference::Variable(name))
-                if !self.child_env.is_empty() && !environment::passes_filter(&self.entry.env_filter, name) =>
-            {
+            Err(Reference::Variable(name)) if self.is_kept_from_child(name) => {
                 Err(format!("its envFilter keeps the variable {name} from it"))
             }
             Err(Reference::Variable(name)) => {
@@ -242,10 +240,14 @@ impl Filler<'_, '_> {
         Some(value)
     }
 
+    /// What `envFilter` keeps from a child must not reach it on the command line either.
+    fn is_kept_from_child(&self, name: &str) -> bool {
+        !self.child_env.is_empty() && !environment::passes_filter(&self.entry.env_filter, name)
+    }
+
     fn variable(&self, name: &str) -> Option<String> {
-        // What `envFilter` keeps from a child must not reach it on the command line either.
-        let is_confined = !self.child_env.is_empty() && !environment::passes_filter(&self.entry.env_filter, name);
-        let outer = self.resolver.caller.env.get(name).or(self.resolver.dotenv.get(name)).filter(|_| !is_confined);
+        let outer = self.resolver.caller.env.get(name).or(self.resolver.dotenv.get(name));
+        let outer = outer.filter(|_| !self.is_kept_from_child(name));
         outer.or(self.child_env.get(name)).cloned()
     }
 

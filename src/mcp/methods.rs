@@ -7,7 +7,7 @@ use rmcp::model::{ErrorCode, ProtocolVersion};
 use serde_json::json;
 
 use super::{Answer, Client, Era, Face, INSTRUCTIONS, definitions};
-use crate::model::{Code, Json, Names, Object, Reply, Report, Request, text};
+use crate::model::{Code, Json, Names, Object, Reply, Request, text};
 use crate::render::Voice;
 use crate::transport::lines::Outbox;
 use crate::transport::{Frame, Incoming, meta};
@@ -79,10 +79,8 @@ impl Face {
     /// A broken config or a slow remote must not keep a client from connecting. The first call will say what is wrong.
     async fn names(&self, client: &Client) -> Names {
         let asking = self.engine.start(&client.asker, Request::Names).finish();
-        match tokio::time::timeout(Duration::from_secs(2), asking).await {
-            Ok(Ok(Reply::Report(Report::Names(names)))) => names,
-            _ => Names::default(),
-        }
+        let reply = tokio::time::timeout(Duration::from_secs(2), asking).await.ok();
+        reply.and_then(|reply| reply.and_then(Reply::into_report).ok()).unwrap_or_default()
     }
 
     async fn read(&self, client: &Client, era: Era, params: &Object) -> Answer {

@@ -89,12 +89,18 @@ impl Inbox {
 
     /// `stream` is the request on whose HTTP response the line came. Returns whether that is answered now.
     pub async fn receive(&self, line: Line, stream: Option<i64>) -> bool {
-        let Some(batch) = line.batch() else { return self.deliver(line.message().await, stream) };
-        batch.iter().filter(|item| self.deliver(Message::parse(item.bytes()), stream)).count() > 0
+        let answers_stream = |message| self.route(message, stream).is_some_and(|id| Some(id) == stream);
+        let Some(batch) = line.batch() else { return answers_stream(line.message().await) };
+        batch.iter().filter(|item| answers_stream(Message::parse(item.bytes()))).count() > 0
     }
 
-    pub fn deliver(&self, message: Result<Message, Malformed>, stream: Option<i64>) -> bool {
-        self.route(message, stream).is_some_and(|answered| Some(answered) == stream)
+    /// Gives a response to whoever made the request.
+    pub fn answer(&self, id: i64, outcome: Result<Object, Json>) {
+        if id < OWN_IDS {
+            self.answer_rmcp(id, outcome);
+        } else {
+            self.finish(id, outcome.map_err(|error| Fault::of_rpc_error(&error)));
+        }
     }
 
     /// Returns the id that the message answers.
@@ -102,11 +108,7 @@ impl Inbox {
         match message {
             Ok(Message::Response { id, outcome }) => {
                 let id = number(&id).or(stream)?;
-                if id < OWN_IDS {
-                    self.answer_rmcp(id, outcome);
-                } else {
-                    self.finish(id, outcome.map_err(|error| Fault::of_rpc_error(&error)));
-                }
+                self.answer(id, outcome);
                 return Some(id);
             }
             Err(Malformed { id: Some(id), is_request: false, reason }) => {

@@ -94,7 +94,7 @@ impl Streamable {
         let is_ours = |named: &Json| inbox::number(named) == Some(id) || (status.is_client_error() && self.is_modern());
         match line.message().await {
             Ok(Message::Response { id: named, outcome: Err(error) }) if is_ours(&named) => {
-                self.inbox.deliver(Ok(Message::Response { id: Json::of(&id), outcome: Err(error) }), Some(id));
+                self.inbox.answer(id, Err(error));
                 Ok(())
             }
             _ => Err(Fault::Status(status.as_u16())),
