@@ -5,9 +5,9 @@
 
 pub mod cli;
 
-mod http;
-
 mod runtime;
+
+mod http;
 
 mod mcp;
 
@@ -15,18 +15,30 @@ mod render;
 
 mod engine;
 
-mod source;
+mod backend;
 
-pub mod transport;
+mod remote;
 
-mod auth;
+mod client;
+
+pub mod jsonrpc;
 
 pub mod catalog;
 
 pub mod config;
 
-mod platform;
+mod os;
 
-pub mod model;
+pub mod api;
+
+pub mod json;
+
+pub mod id;
+
+mod limits;
+
+mod sync;
+
+pub mod text;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -17,13 +17,21 @@ pub struct Bench {
 
 /// The native echo backend, as a command line.
 pub fn backend() -> [String; 2] {
-    [std::env::current_exe().unwrap().display().to_string(), "backend".into()]
+    [
+        std::env::current_exe().unwrap().display().to_string(),
+        "backend".into(),
+    ]
 }
 
 impl Bench {
     /// The backend `demo`, and one that replays each server of `catalog`.
     pub fn new(catalog: &[Value], mut config: Value) -> Self {
-        let (bench, [program, role]) = (Self { home: tempfile::tempdir().unwrap() }, backend());
+        let (bench, [program, role]) = (
+            Self {
+                home: tempfile::tempdir().unwrap(),
+            },
+            backend(),
+        );
         if catalog.is_empty() || config["mcpServers"].is_object() {
             config["mcpServers"] = json!({ "demo": { "command": program, "args": [role] } });
         }
@@ -33,13 +41,19 @@ impl Bench {
                 json!({ "command": program, "args": [role, "--catalog", file] });
         }
         bench.write(".config/toolspan/mcp.json", &config);
-        bench.write(".config/1mcp/mcp.json", &json!({ "mcpServers": config["mcpServers"] }));
+        bench.write(
+            ".config/1mcp/mcp.json",
+            &json!({ "mcpServers": config["mcpServers"] }),
+        );
         config["mcpServers"]
             .as_object_mut()
             .unwrap()
             .values_mut()
             .for_each(|server| server["lifecycle"] = json!("keep-alive"));
-        bench.write("mcporter.json", &json!({ "mcpServers": config["mcpServers"], "imports": [] }));
+        bench.write(
+            "mcporter.json",
+            &json!({ "mcpServers": config["mcpServers"], "imports": [] }),
+        );
         bench
     }
 
@@ -91,7 +105,8 @@ impl Bench {
     pub fn settle(&self, ranking: &str) {
         let start = Instant::now();
         loop {
-            let found: Value = serde_json::from_str(&self.run(&["search", "file", "--format", "json"])).unwrap();
+            let found: Value =
+                serde_json::from_str(&self.run(&["search", "file", "--format", "json"])).unwrap();
             if found["complete"] == true && found["ranking"] == ranking {
                 return;
             }
@@ -107,7 +122,11 @@ impl Bench {
     /// One line of `serve --status`.
     pub fn status(&self, name: &str) -> String {
         let status = self.run(&["serve", "--status"]);
-        status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap().into()
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+            .unwrap()
+            .into()
     }
 
     pub fn runtime_pid(&self) -> u32 {

@@ -27,7 +27,12 @@ impl Client {
     }
 
     fn send(&mut self, line: &str) {
-        self.child.stdin.as_ref().unwrap().write_all(line.as_bytes()).unwrap();
+        self.child
+            .stdin
+            .as_ref()
+            .unwrap()
+            .write_all(line.as_bytes())
+            .unwrap();
     }
 
     pub fn request(&mut self, method: &str, params: &str) -> &[u8] {
@@ -35,7 +40,10 @@ impl Client {
         self.send(&message(self.id, method, params));
         loop {
             self.line.clear();
-            assert!(self.output.read_until(b'\n', &mut self.line).unwrap() > 0, "the server ended");
+            assert!(
+                self.output.read_until(b'\n', &mut self.line).unwrap() > 0,
+                "the server ended"
+            );
             let head = &self.line[..self.line.len().min(60)];
             if head.starts_with(b"{") && memchr::memmem::find(head, b"\"method\"").is_none() {
                 return &self.line;
@@ -44,8 +52,12 @@ impl Client {
     }
 
     pub fn text(&mut self, name: &str, arguments: &Value) -> String {
-        let response: Value = serde_json::from_slice(self.request("tools/call", &call(name, arguments))).unwrap();
-        response["result"]["content"][0]["text"].as_str().unwrap().into()
+        let response: Value =
+            serde_json::from_slice(self.request("tools/call", &call(name, arguments))).unwrap();
+        response["result"]["content"][0]["text"]
+            .as_str()
+            .unwrap()
+            .into()
     }
 }
 

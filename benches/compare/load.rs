@@ -20,7 +20,13 @@ pub fn measure(peers: &Peers) {
     let call = json!({ "tool": "demo/echo", "args": { "text": "ping" } });
     times::heading(
         "HTTP, 16 connections",
-        &["Route", "Calls a second", "p99", "Resident before", "Resident afterwards"],
+        &[
+            "Route",
+            "Calls a second",
+            "p99",
+            "Resident before",
+            "Resident afterwards",
+        ],
     );
     let row = |name: &str, daemon: &Daemon, path: &str, body: &Value| {
         let body = body.to_string();
@@ -55,7 +61,12 @@ pub fn measure(peers: &Peers) {
     );
     drop(ours);
     if let Some(program) = &peers.one_mcp {
-        row("1MCP REST", &Daemon::one_mcp(&bench, program), "/api/v1/tool-invocations", &call);
+        row(
+            "1MCP REST",
+            &Daemon::one_mcp(&bench, program),
+            "/api/v1/tool-invocations",
+            &call,
+        );
     }
 }
 
@@ -64,14 +75,19 @@ pub fn measure(peers: &Peers) {
 async fn load(port: u16, request: &str, calls: usize) -> Vec<f64> {
     let begin = Instant::now();
     let connection = async |_| {
-        let mut stream = BufReader::new(tokio::net::TcpStream::connect(("127.0.0.1", port)).await.unwrap());
+        let mut stream = BufReader::new(
+            tokio::net::TcpStream::connect(("127.0.0.1", port))
+                .await
+                .unwrap(),
+        );
         let (mut times, mut line, mut body) = (Vec::new(), String::new(), Vec::new());
         while times.len() < calls / CONNECTIONS && begin.elapsed() < LONGEST {
             let start = Instant::now();
             stream.write_all(request.as_bytes()).await.unwrap();
             while stream.read_line(&mut line).await.unwrap() > 2 {
-                if let Some((_, length)) =
-                    line.split_once(": ").filter(|(name, _)| name.eq_ignore_ascii_case("content-length"))
+                if let Some((_, length)) = line
+                    .split_once(": ")
+                    .filter(|(name, _)| name.eq_ignore_ascii_case("content-length"))
                 {
                     body.resize(length.trim().parse().unwrap(), 0);
                 }
@@ -79,11 +95,16 @@ async fn load(port: u16, request: &str, calls: usize) -> Vec<f64> {
             }
             line.clear();
             stream.read_exact(&mut body).await.unwrap();
-            assert!(memchr::memmem::find(&body, b"\"ping\"").is_some(), "{}", String::from_utf8_lossy(&body));
+            assert!(
+                memchr::memmem::find(&body, b"\"ping\"").is_some(),
+                "{}",
+                String::from_utf8_lossy(&body)
+            );
             times.push(start.elapsed().as_secs_f64() * 1e3);
         }
         times
     };
-    let connections: futures_util::stream::FuturesUnordered<_> = (0..CONNECTIONS).map(connection).collect();
+    let connections: futures_util::stream::FuturesUnordered<_> =
+        (0..CONNECTIONS).map(connection).collect();
     futures_util::StreamExt::concat(connections).await
 }

@@ -61,7 +61,11 @@ fn main() {
     }
     let options = Options::parse();
     let wants = |part| options.parts.is_empty() || options.parts.contains(&part);
-    let peers = if options.alone || ![Part::Shell, Part::Stdio, Part::Faces, Part::Http].into_iter().any(wants) {
+    let peers = if options.alone
+        || ![Part::Shell, Part::Stdio, Part::Faces, Part::Http]
+            .into_iter()
+            .any(wants)
+    {
         peers::Peers::default()
     } else {
         peers::Peers::install()
@@ -82,14 +86,20 @@ fn main() {
 fn forward(command: &[String]) {
     fn copy(from: impl Read, mut to: impl Write) {
         let (mut from, mut line) = (BufReader::with_capacity(1 << 16, from), Vec::new());
-        while from.read_until(b'\n', &mut line).is_ok_and(|length| length > 0)
+        while from
+            .read_until(b'\n', &mut line)
+            .is_ok_and(|length| length > 0)
             && to.write_all(&line).and_then(|()| to.flush()).is_ok()
         {
             line.clear();
         }
     }
-    let mut child =
-        Command::new(&command[0]).args(&command[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child = Command::new(&command[0])
+        .args(&command[1..])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let (stdin, stdout) = (child.stdin.take().unwrap(), child.stdout.take().unwrap());
     std::thread::spawn(move || copy(std::io::stdin(), stdin));
     copy(stdout, std::io::stdout().lock());

@@ -18,19 +18,33 @@ pub fn peak(pid: u32) -> String {
 
 /// The anonymous memory of a process and its helpers, which the system can neither share nor drop.
 pub fn private(pid: u32) -> f64 {
-    let threads = read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    let children: String = threads.filter_map(|thread| read_to_string(thread.path().join("children")).ok()).collect();
-    let helpers =
-        children.split_whitespace().filter_map(|child| child.parse().ok()).filter(|child| !is_backend(*child));
+    let threads = read_dir(format!("/proc/{pid}/task"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let children: String = threads
+        .filter_map(|thread| read_to_string(thread.path().join("children")).ok())
+        .collect();
+    let helpers = children
+        .split_whitespace()
+        .filter_map(|child| child.parse().ok())
+        .filter(|child| !is_backend(*child));
     megabytes(pid, "RssAnon:") + helpers.map(private).sum::<f64>()
 }
 
 fn is_backend(pid: u32) -> bool {
-    read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|words| words.split('\0').nth(1) == Some("backend"))
+    read_to_string(format!("/proc/{pid}/cmdline"))
+        .is_ok_and(|words| words.split('\0').nth(1) == Some("backend"))
 }
 
 fn megabytes(pid: u32, key: &str) -> f64 {
     let text = read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    let kilobytes = text.lines().find_map(|line| line.strip_prefix(key)?.trim().strip_suffix(" kB")?.parse().ok());
+    let kilobytes = text.lines().find_map(|line| {
+        line.strip_prefix(key)?
+            .trim()
+            .strip_suffix(" kB")?
+            .parse()
+            .ok()
+    });
     kilobytes.unwrap_or(0.0) / 1024.0
 }

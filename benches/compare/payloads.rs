@@ -12,15 +12,40 @@ pub struct Payload {
 }
 
 pub fn all() -> [Payload; 7] {
-    let payload = |name, tool, args, least_bytes| Payload { name, tool, args, least_bytes };
+    let payload = |name, tool, args, least_bytes| Payload {
+        name,
+        tool,
+        args,
+        least_bytes,
+    };
     [
         payload("100 B", "echo", json!({ "text": "x".repeat(100) }), 100),
         payload("4 MB text", "big", json!({ "bytes": 4_000_000 }), 4_000_000),
         payload("4 MB log", "log", json!({ "lines": 80_000 }), 3_900_000),
-        payload("4 MB records as text", "rows", json!({ "count": 80_000, "asText": true }), 3_400_000),
-        payload("4 MB structured", "rows", json!({ "count": 95_000 }), 2_000_000),
-        payload("4 MB there and back", "echo", json!({ "text": "x".repeat(4_000_000) }), 4_000_000),
-        payload("20 MB text", "big", json!({ "bytes": 20_000_000 }), 20_000_000),
+        payload(
+            "4 MB records as text",
+            "rows",
+            json!({ "count": 80_000, "asText": true }),
+            3_400_000,
+        ),
+        payload(
+            "4 MB structured",
+            "rows",
+            json!({ "count": 95_000 }),
+            2_000_000,
+        ),
+        payload(
+            "4 MB there and back",
+            "echo",
+            json!({ "text": "x".repeat(4_000_000) }),
+            4_000_000,
+        ),
+        payload(
+            "20 MB text",
+            "big",
+            json!({ "bytes": 20_000_000 }),
+            20_000_000,
+        ),
     ]
 }
 

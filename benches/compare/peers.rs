@@ -20,7 +20,11 @@ impl Peers {
             let path = folder.join(program);
             if !path.exists() {
                 std::fs::create_dir_all(&folder).unwrap();
-                let _ = Command::new("sh").args(["-c", script]).current_dir(&folder).stdout(Stdio::null()).status();
+                let _ = Command::new("sh")
+                    .args(["-c", script])
+                    .current_dir(&folder)
+                    .stdout(Stdio::null())
+                    .status();
             }
             path.exists().then_some(path).or_else(|| {
                 println!("{program} could not be installed, and is left out.");
@@ -29,7 +33,10 @@ impl Peers {
         };
         let python = "python3 -m venv python && python/bin/pip install -q mcp-compressor==0.38.2 fastmcp==4.2.12";
         Self {
-            mcporter: get("node_modules/.bin/mcporter", "npm install --prefix . mcporter@0.12.3"),
+            mcporter: get(
+                "node_modules/.bin/mcporter",
+                "npm install --prefix . mcporter@0.12.3",
+            ),
             compressor: get("python/bin/mcp-compressor", python),
             fastmcp: get("python/bin/fastmcp", python),
             one_mcp: which::which("1mcp").ok(),
@@ -37,7 +44,9 @@ impl Peers {
     }
 
     pub fn mcporter<'a>(&'a self, bench: &'a Bench) -> Option<Mcporter<'a>> {
-        self.mcporter.as_deref().map(|program| Mcporter { program, bench })
+        self.mcporter
+            .as_deref()
+            .map(|program| Mcporter { program, bench })
     }
 }
 
@@ -49,7 +58,10 @@ pub struct Mcporter<'a> {
 
 impl Mcporter<'_> {
     pub fn command(&self, words: &[&str]) -> Command {
-        self.bench.command(self.program, &[&["--config", "mcporter.json"], words].concat())
+        self.bench.command(
+            self.program,
+            &[&["--config", "mcporter.json"], words].concat(),
+        )
     }
 }
 
@@ -65,8 +77,18 @@ pub struct Daemon(pub std::process::Child, pub u16);
 impl Daemon {
     /// `command` is given a free loopback port.
     pub fn start(command: impl FnOnce(&str) -> Command) -> Self {
-        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let daemon = Self(command(&port.to_string()).stdout(Stdio::null()).spawn().unwrap(), port);
+        let port = std::net::TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .port();
+        let daemon = Self(
+            command(&port.to_string())
+                .stdout(Stdio::null())
+                .spawn()
+                .unwrap(),
+            port,
+        );
         let is_up = |_| {
             std::net::TcpStream::connect(("127.0.0.1", port))
                 .inspect_err(|_| std::thread::sleep(std::time::Duration::from_millis(100)))
@@ -82,14 +104,28 @@ impl Daemon {
 
     pub fn one_mcp(bench: &Bench, program: &Path) -> Self {
         Self::start(|port| {
-            bench.command(program, &["serve", "--host", "127.0.0.1", "--port", port, "--log-level", "error"])
+            bench.command(
+                program,
+                &[
+                    "serve",
+                    "--host",
+                    "127.0.0.1",
+                    "--port",
+                    port,
+                    "--log-level",
+                    "error",
+                ],
+            )
         })
     }
 }
 
 impl Drop for Daemon {
     fn drop(&mut self) {
-        let _ = rustix::process::kill_process(rustix::process::Pid::from_child(&self.0), rustix::process::Signal::TERM);
+        let _ = rustix::process::kill_process(
+            rustix::process::Pid::from_child(&self.0),
+            rustix::process::Signal::TERM,
+        );
         let _ = self.0.wait();
     }
 }

@@ -3,13 +3,15 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use toolspan::model::text::is_near_miss_or_padded;
+use toolspan::text::is_near_miss_or_padded;
 
 use crate::bench::Bench;
 use crate::{Options, catalogs, times};
 
 pub fn measure(options: &Options) {
-    let Some(data) = &options.data else { return println!("\nRelevance needs --data.") };
+    let Some(data) = &options.data else {
+        return println!("\nRelevance needs --data.");
+    };
     let mut sets: Vec<_> = std::fs::read_dir(data)
         .unwrap()
         .map(|entry| entry.unwrap().path())
@@ -17,10 +19,15 @@ pub fn measure(options: &Options) {
         .filter(|set| set.join("queries.jsonl").exists())
         .collect();
     sets.sort();
-    times::heading("Relevance", &["Set", "Ranking", "Queries", "hit@1", "hit@5", "MRR@10"]);
-    sets.iter().for_each(|set| evaluate(set, json!({}), "lexical"));
+    times::heading(
+        "Relevance",
+        &["Set", "Ranking", "Queries", "hit@1", "hit@5", "MRR@10"],
+    );
+    sets.iter()
+        .for_each(|set| evaluate(set, json!({}), "lexical"));
     if let Some(model) = &options.model {
-        sets.iter().for_each(|set| evaluate(set, json!({ "embeddingModel": model }), "semantic"));
+        sets.iter()
+            .for_each(|set| evaluate(set, json!({ "embeddingModel": model }), "semantic"));
     }
     if data.join("everyday").exists() {
         tokens(&catalogs::everyday(options));
@@ -46,20 +53,30 @@ fn evaluate(set: &Path, config: Value, ranking: &str) {
         ]))
         .ok()?;
         let is_right = |hit: &Value| {
-            case["relevant"].as_array().unwrap().contains(&json!(format!(
-                "{}/{}",
-                hit["server"].as_str().unwrap(),
-                hit["tool"].as_str().unwrap()
-            )))
+            case["relevant"]
+                .as_array()
+                .unwrap()
+                .contains(&json!(format!(
+                    "{}/{}",
+                    hit["server"].as_str().unwrap(),
+                    hit["tool"].as_str().unwrap()
+                )))
         };
         found["tools"].as_array()?.iter().position(is_right)
     };
-    let ranks: Vec<_> = std::fs::read_to_string(set.join("queries.jsonl")).unwrap().lines().map(rank).collect();
+    let ranks: Vec<_> = std::fs::read_to_string(set.join("queries.jsonl"))
+        .unwrap()
+        .lines()
+        .map(rank)
+        .collect();
     let mean = |score: &dyn Fn(usize) -> f64| {
         ranks.iter().flatten().map(|rank| score(*rank)).sum::<f64>() / ranks.len() as f64
     };
-    let (first, top, reciprocal) =
-        (mean(&|rank| f64::from(rank < 1)), mean(&|rank| f64::from(rank < 5)), mean(&|rank| 1.0 / (rank + 1) as f64));
+    let (first, top, reciprocal) = (
+        mean(&|rank| f64::from(rank < 1)),
+        mean(&|rank| f64::from(rank < 5)),
+        mean(&|rank| 1.0 / (rank + 1) as f64),
+    );
     println!(
         "| {} | {ranking} | {} | {:.1}% | {:.1}% | {reciprocal:.3} |",
         set.file_name().unwrap().display(),
@@ -70,9 +87,13 @@ fn evaluate(set: &Path, config: Value, ranking: &str) {
 }
 
 fn tokens(catalog: &[Value]) {
-    let (bench, tokenizer) = (Bench::new(catalog, json!({})), tiktoken_rs::o200k_base().unwrap());
+    let (bench, tokenizer) = (
+        Bench::new(catalog, json!({})),
+        tiktoken_rs::o200k_base().unwrap(),
+    );
     bench.settle("lexical");
-    let cost: Value = serde_json::from_str(&bench.run(&["mcp", "tokens", "--format", "json"])).unwrap();
+    let cost: Value =
+        serde_json::from_str(&bench.run(&["mcp", "tokens", "--format", "json"])).unwrap();
     times::heading("Tokens (o200k)", &["What", "Tokens"]);
     println!(
         "| Definitions and instructions, attached directly | {} |\n| The same through toolspan | {} |",
@@ -93,7 +114,9 @@ fn tokens(catalog: &[Value]) {
         };
         println!(
             "| Searching for \"{query}\", request and answer{verdict} | {} |",
-            tokenizer.encode_ordinary(&(crate::client::call("search", &arguments) + &found)).len()
+            tokenizer
+                .encode_ordinary(&(crate::client::call("search", &arguments) + &found))
+                .len()
         );
     }
 }
@@ -101,9 +124,14 @@ fn tokens(catalog: &[Value]) {
 /// Whether signatures hold every required field, and how often one real key is a near miss of its sibling.
 fn schemas(catalog: &[Value]) {
     let (mut tools, mut incomplete, mut keys, mut alike) = (0, 0, 0, Vec::new());
-    for tool in catalog.iter().flat_map(|server| server["tools"].as_array().unwrap()) {
-        let (schema, signature) =
-            (&tool["inputSchema"], toolspan::catalog::signature::of_tool("t", &tool["inputSchema"]));
+    for tool in catalog
+        .iter()
+        .flat_map(|server| server["tools"].as_array().unwrap())
+    {
+        let (schema, signature) = (
+            &tool["inputSchema"],
+            toolspan::catalog::signature::of_tool("t", &tool["inputSchema"]),
+        );
         tools += 1;
         incomplete += usize::from(
             !schema["required"]
@@ -113,9 +141,17 @@ fn schemas(catalog: &[Value]) {
                 .filter_map(Value::as_str)
                 .all(|name| signature.contains(name)),
         );
-        let names: Vec<_> = schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name).collect();
+        let names: Vec<_> = schema["properties"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, _)| name)
+            .collect();
         keys += names.len();
-        let pairs = names.iter().enumerate().flat_map(|(at, a)| names[..at].iter().map(move |b| (a, b)));
+        let pairs = names
+            .iter()
+            .enumerate()
+            .flat_map(|(at, a)| names[..at].iter().map(move |b| (a, b)));
         alike.extend(
             pairs
                 .filter(|(a, b)| is_near_miss_or_padded(a, b) || is_near_miss_or_padded(b, a))

@@ -24,23 +24,59 @@ const QUERIES: [&str; 8] = [
 
 pub fn measure(options: &Options) {
     let large = catalogs::large(options);
-    let mut sizes: Vec<_> = [catalogs::everyday(options), large.clone(), catalogs::tenfold(&large)]
-        .iter()
-        .map(|catalog| (catalogs::tool_count(catalog).to_string(), Bench::new(catalog, json!({})), "lexical"))
-        .collect();
+    let mut sizes: Vec<_> = [
+        catalogs::everyday(options),
+        large.clone(),
+        catalogs::tenfold(&large),
+    ]
+    .iter()
+    .map(|catalog| {
+        (
+            catalogs::tool_count(catalog).to_string(),
+            Bench::new(catalog, json!({})),
+            "lexical",
+        )
+    })
+    .collect();
     if let Some(model) = &options.model {
         let name = format!("{}, with the model", catalogs::tool_count(&large));
-        sizes.push((name, Bench::new(&large, json!({ "embeddingModel": model })), "semantic"));
+        sizes.push((
+            name,
+            Bench::new(&large, json!({ "embeddingModel": model })),
+            "semantic",
+        ));
     }
-    let firsts: Vec<_> = sizes.iter().map(|(_, bench, ranking)| first_search(bench, ranking)).collect();
-    let warm = Times::side_by_side(5000, sizes.iter().map(|(_, bench, _)| searches(bench)).collect());
+    let firsts: Vec<_> = sizes
+        .iter()
+        .map(|(_, bench, ranking)| first_search(bench, ranking))
+        .collect();
+    let warm = Times::side_by_side(
+        5000,
+        sizes.iter().map(|(_, bench, _)| searches(bench)).collect(),
+    );
     memory::rest();
 
-    let columns = ["Tools", "First search", "Backends started", "Warm median", "Warm p95", "Resident"];
+    let columns = [
+        "Tools",
+        "First search",
+        "Backends started",
+        "Warm median",
+        "Warm p95",
+        "Resident",
+    ];
     times::heading("Search", &columns);
     for (((name, bench, _), first), warm) in sizes.iter().zip(firsts).zip(warm.iter().flatten()) {
         let [first, median, p95] = [first, warm.median(), warm.percentile(95)].map(times::shown);
-        times::row(name, [first, bench.status("backends"), median, p95, memory::resident(bench.runtime_pid())]);
+        times::row(
+            name,
+            [
+                first,
+                bench.status("backends"),
+                median,
+                p95,
+                memory::resident(bench.runtime_pid()),
+            ],
+        );
     }
     drop(sizes);
     neighbours(&large);
@@ -58,7 +94,10 @@ fn first_search(bench: &Bench, ranking: &str) -> f64 {
 
 fn searches<'a>(bench: &Bench) -> Round<'a> {
     let mut client = bench.client(&[]);
-    let mut queries = QUERIES.map(|query| call("search", &json!({ "query": query }))).into_iter().cycle();
+    let mut queries = QUERIES
+        .map(|query| call("search", &json!({ "query": query })))
+        .into_iter()
+        .cycle();
     Box::new(move || client.request("tools/call", &queries.next().unwrap()).len() > 80)
 }
 
@@ -71,8 +110,11 @@ fn neighbours(catalog: &[Value]) {
         &["The other caller", "Median", "p99", "The other's median"],
     );
     let row = |name: &str, work: &(dyn Fn(&mut Client, usize) + Sync)| {
-        let (is_done, mut other, mut own) =
-            (AtomicBool::new(false), bench.client(&["--max-result-bytes", "0"]), bench.client(&[]));
+        let (is_done, mut other, mut own) = (
+            AtomicBool::new(false),
+            bench.client(&["--max-result-bytes", "0"]),
+            bench.client(&[]),
+        );
         std::thread::scope(|scope| {
             let busy = scope.spawn(|| {
                 Times::new(
@@ -82,7 +124,10 @@ fn neighbours(catalog: &[Value]) {
                         .collect(),
                 )
             });
-            let small = call("run", &json!({ "tool": "neighbour/echo", "args": { "text": "ping" } }));
+            let small = call(
+                "run",
+                &json!({ "tool": "neighbour/echo", "args": { "text": "ping" } }),
+            );
             let times = Times::of(50_000, || own.request("tools/call", &small).len() < 200);
             is_done.store(true, Relaxed);
             println!(
@@ -93,18 +138,41 @@ fn neighbours(catalog: &[Value]) {
             );
         });
     };
-    row("sleeps", &|_, _| std::thread::sleep(std::time::Duration::from_millis(100)));
+    row("sleeps", &|_, _| {
+        std::thread::sleep(std::time::Duration::from_millis(100))
+    });
     row("fetches 20 MB", &|other, _| {
         assert!(
-            other.request("tools/call", &call("run", &run("big", &json!({ "bytes": 20_000_000 })))).len() > 20_000_000
+            other
+                .request(
+                    "tools/call",
+                    &call("run", &run("big", &json!({ "bytes": 20_000_000 })))
+                )
+                .len()
+                > 20_000_000
         )
     });
     row("has the index rebuilt", &|other, round| {
-        other.text("run", &run("add_tool", &json!({ "name": format!("zebra{round}") })));
-        assert!(other.text("search", &json!({ "query": format!("zebra{round}") })).starts_with("demo/zebra"));
+        other.text(
+            "run",
+            &run("add_tool", &json!({ "name": format!("zebra{round}") })),
+        );
+        assert!(
+            other
+                .text("search", &json!({ "query": format!("zebra{round}") }))
+                .starts_with("demo/zebra")
+        );
     });
 
     let bench = Bench::with_demo(&[]);
-    assert!(bench.client(&[]).text("run", &run("rows", &json!({ "count": 235_000 }))).contains("Saved as @"));
-    println!("\nThe runtime's peak while saving 10 MB of records: {}", memory::peak(bench.runtime_pid()));
+    assert!(
+        bench
+            .client(&[])
+            .text("run", &run("rows", &json!({ "count": 235_000 })))
+            .contains("Saved as @")
+    );
+    println!(
+        "\nThe runtime's peak while saving 10 MB of records: {}",
+        memory::peak(bench.runtime_pid())
+    );
 }

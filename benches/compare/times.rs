@@ -23,14 +23,18 @@ impl Times {
         let mut all = vec![Some(Vec::new()); rounds.len()];
         for _ in 0..TURNS {
             for (round, times) in rounds.iter_mut().zip(&mut all) {
-                *times = times.take().and_then(|so_far| Some([so_far, turn(most / TURNS, round)?].concat()));
+                *times = times
+                    .take()
+                    .and_then(|so_far| Some([so_far, turn(most / TURNS, round)?].concat()));
             }
         }
         all.into_iter().map(|times| times.map(Self::new)).collect()
     }
 
     pub fn of(most: usize, round: impl FnMut() -> bool) -> Self {
-        Self::side_by_side(most, vec![Box::new(round)]).remove(0).expect("every answer is right")
+        Self::side_by_side(most, vec![Box::new(round)])
+            .remove(0)
+            .expect("every answer is right")
     }
 
     pub fn percentile(&self, percent: usize) -> f64 {
@@ -62,14 +66,24 @@ pub fn milliseconds(work: impl FnOnce()) -> f64 {
 
 /// Milliseconds, with as many decimals as still mean something.
 pub fn shown(time: f64) -> String {
-    let decimals = [0.5, 5.0, 50.0].iter().filter(|size| time.abs() < **size).count();
+    let decimals = [0.5, 5.0, 50.0]
+        .iter()
+        .filter(|size| time.abs() < **size)
+        .count();
     format!("{time:.decimals$} ms")
 }
 
 pub fn heading(title: &str, columns: &[&str]) {
-    println!("\n## {title}\n\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
+    println!(
+        "\n## {title}\n\n| {} |\n|{}",
+        columns.join(" | "),
+        "---|".repeat(columns.len())
+    );
 }
 
 pub fn row(name: &str, cells: impl IntoIterator<Item = String>) {
-    println!("| {name} | {} |", cells.into_iter().collect::<Vec<_>>().join(" | "));
+    println!(
+        "| {name} | {} |",
+        cells.into_iter().collect::<Vec<_>>().join(" | ")
+    );
 }

@@ -6,13 +6,14 @@ use toolspan::catalog::matching::Pattern;
 use toolspan::catalog::signature;
 use toolspan::config::{TagFilter, dotenv};
 use toolspan::config::variables::{self, Syntax};
-use toolspan::model::{Json, Outcome, Policy};
-use toolspan::transport::{Frame, Message};
+use toolspan::api::{Policy, ToolResult};
+use toolspan::json::Json;
+use toolspan::jsonrpc::{Frame, Message};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(Message::Response { id, outcome: Ok(result) }) = Message::parse(bytes.to_vec().into()) {
         assert!(Message::parse(Frame::result(&id, &result).into_bytes()).is_ok());
-        Outcome(result).readable();
+        ToolResult(result).readable();
     }
     let Ok(text) = std::str::from_utf8(bytes) else { return };
     assert_eq!(Json::parse(text).is_some(), serde_json::from_str::<&serde_json::value::RawValue>(text).is_ok());

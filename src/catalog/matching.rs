@@ -36,13 +36,27 @@ pub enum Within {
     NamesAndDescriptions,
 }
 
-pub fn find<'a>(catalog: &'a Catalog, pattern: &Pattern, within: Within) -> Vec<(&'a Server, &'a Tool)> {
+pub fn find<'a>(
+    catalog: &'a Catalog,
+    pattern: &Pattern,
+    within: Within,
+) -> Vec<(&'a Server, &'a Tool)> {
     let described = |tool: &Tool| {
-        within == Within::NamesAndDescriptions && tool.description.as_ref().is_some_and(|text| pattern.matches(text))
+        within == Within::NamesAndDescriptions
+            && tool
+                .description
+                .as_ref()
+                .is_some_and(|text| pattern.matches(text))
     };
-    let named = catalog.tools().map(|(server, tool)| ([server.name(), &tool.name].join("/"), server, &**tool));
-    let mut found: Vec<_> =
-        named.filter(|(reference, _, tool)| pattern.matches(reference) || described(tool)).collect();
+    let named = catalog
+        .tools()
+        .map(|(server, tool)| ([server.name(), &tool.name].join("/"), server, &**tool));
+    let mut found: Vec<_> = named
+        .filter(|(reference, _, tool)| pattern.matches(reference) || described(tool))
+        .collect();
     found.sort_by(|a, b| a.0.cmp(&b.0));
-    found.into_iter().map(|(_, server, tool)| (server, tool)).collect()
+    found
+        .into_iter()
+        .map(|(_, server, tool)| (server, tool))
+        .collect()
 }

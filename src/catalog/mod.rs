@@ -2,6 +2,7 @@
 
 pub mod cursor;
 pub mod matching;
+mod need;
 pub mod ranking;
 pub mod schema;
 pub mod signature;
@@ -9,6 +10,7 @@ mod snapshot;
 mod tool;
 mod visibility;
 
+pub use need::Need;
 pub use snapshot::{Catalog, Listing, Server, Tools};
 pub use tool::Tool;
 pub use visibility::Rules;

@@ -40,14 +40,16 @@ pub fn validator(schema: &Value) -> Option<Validator> {
 }
 
 fn drop_formats(schema: &mut Value) {
-    let Some(keywords) = schema.as_object_mut() else { return };
+    let Some(keywords) = schema.as_object_mut() else {
+        return;
+    };
     keywords.remove("format");
     for (keyword, value) in keywords {
         match (keyword.as_str(), value) {
             ("const" | "enum", _) => {}
             (
-                "properties" | "patternProperties" | "$defs" | "definitions" | "dependencies" | "dependentSchemas"
-                | "dependentRequired",
+                "properties" | "patternProperties" | "$defs" | "definitions" | "dependencies"
+                | "dependentSchemas" | "dependentRequired",
                 Value::Object(by_name),
             ) => by_name.values_mut().for_each(drop_formats),
             (_, Value::Array(schemas)) => schemas.iter_mut().for_each(drop_formats),
@@ -69,7 +71,11 @@ pub fn type_of(value: &Value) -> &'static str {
 
 /// A keyword's value as a list, whether it is one or holds a single item.
 pub fn one_or_many(value: Option<&Value>) -> &[Value] {
-    value.map_or(&[], |value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice))
+    value.map_or(&[], |value| {
+        value
+            .as_array()
+            .map_or(std::slice::from_ref(value), Vec::as_slice)
+    })
 }
 
 impl<'a> Shape<'a> {
@@ -78,40 +84,68 @@ impl<'a> Shape<'a> {
     }
 
     pub fn within(root: &'a Value, schemas: impl IntoIterator<Item = &'a Value>) -> Self {
-        let mut shape = Self { root, parts: Vec::new() };
-        schemas.into_iter().for_each(|schema| shape.gather(schema, true));
+        let mut shape = Self {
+            root,
+            parts: Vec::new(),
+        };
+        schemas
+            .into_iter()
+            .for_each(|schema| shape.gather(schema, true));
         shape
     }
 
     fn gather(&mut self, schema: &'a Value, always_applies: bool) {
-        let Some(keywords) = schema.as_object() else { return };
-        if self.parts.len() >= MOST_PARTS || self.parts.iter().any(|part| std::ptr::eq(part.keywords, keywords)) {
+        let Some(keywords) = schema.as_object() else {
+            return;
+        };
+        if self.parts.len() >= MOST_PARTS
+            || self
+                .parts
+                .iter()
+                .any(|part| std::ptr::eq(part.keywords, keywords))
+        {
             return;
         }
-        self.parts.push(Part { keywords, always_applies });
-        let referent = keywords.get("$ref").and_then(|reference| referent(self.root, reference));
-        for inner in referent.into_iter().chain(one_or_many(keywords.get("allOf"))) {
+        self.parts.push(Part {
+            keywords,
+            always_applies,
+        });
+        let referent = keywords
+            .get("$ref")
+            .and_then(|reference| referent(self.root, reference));
+        for inner in referent
+            .into_iter()
+            .chain(one_or_many(keywords.get("allOf")))
+        {
             self.gather(inner, always_applies);
         }
-        for choice in
-            ["anyOf", "oneOf", "then", "else"].into_iter().flat_map(|keyword| one_or_many(keywords.get(keyword)))
+        for choice in ["anyOf", "oneOf", "then", "else"]
+            .into_iter()
+            .flat_map(|keyword| one_or_many(keywords.get(keyword)))
         {
             self.gather(choice, false);
         }
     }
 
     pub fn keyword(&self, name: &'static str) -> impl Iterator<Item = &'a Value> {
-        self.parts.iter().filter_map(move |part| part.keywords.get(name))
+        self.parts
+            .iter()
+            .filter_map(move |part| part.keywords.get(name))
     }
 
     pub fn description(&self) -> Option<&'a str> {
-        self.keyword("description").find_map(Value::as_str).filter(|text| !text.trim().is_empty())
+        self.keyword("description")
+            .find_map(Value::as_str)
+            .filter(|text| !text.trim().is_empty())
     }
 
     /// The types that the value may have. None means any.
     pub fn types(&self) -> Vec<&'a str> {
-        let mut types: Vec<_> =
-            self.keyword("type").flat_map(|types| one_or_many(Some(types))).filter_map(Value::as_str).collect();
+        let mut types: Vec<_> = self
+            .keyword("type")
+            .flat_map(|types| one_or_many(Some(types)))
+            .filter_map(Value::as_str)
+            .collect();
         types.extend(
             self.keyword("enum")
                 .flat_map(|values| one_or_many(Some(values)))
@@ -119,7 +153,11 @@ impl<'a> Shape<'a> {
                 .map(|value| -> &str { type_of(value) }),
         );
         if types.is_empty() {
-            types.extend(self.keyword("properties").map(|_| "object").chain(self.keyword("items").map(|_| "array")));
+            types.extend(
+                self.keyword("properties")
+                    .map(|_| "object")
+                    .chain(self.keyword("items").map(|_| "array")),
+            );
         }
         types
     }
@@ -132,28 +170,51 @@ impl<'a> Shape<'a> {
     /// The declared properties in order, then any that are only required.
     pub fn fields(&self) -> Vec<Field<'a>> {
         let certain = self.parts.iter().filter(|part| part.always_applies);
-        let required: Vec<_> =
-            certain.flat_map(|part| one_or_many(part.keywords.get("required"))).filter_map(Value::as_str).collect();
-        let declared = self.keyword("properties").filter_map(Value::as_object).flat_map(Map::keys).map(String::as_str);
+        let required: Vec<_> = certain
+            .flat_map(|part| one_or_many(part.keywords.get("required")))
+            .filter_map(Value::as_str)
+            .collect();
+        let declared = self
+            .keyword("properties")
+            .filter_map(Value::as_object)
+            .flat_map(Map::keys)
+            .map(String::as_str);
         let mut seen = std::collections::HashSet::new();
-        let names = declared.chain(required.iter().copied()).filter(|name| seen.insert(*name));
-        names.map(|name| Field { name, is_required: required.contains(&name) }).collect()
+        let names = declared
+            .chain(required.iter().copied())
+            .filter(|name| seen.insert(*name));
+        names
+            .map(|name| Field {
+                name,
+                is_required: required.contains(&name),
+            })
+            .collect()
     }
 
     /// The schemas that `name` is declared with.
     pub fn declarations(&self, name: &str) -> Vec<&'a Value> {
-        self.keyword("properties").filter_map(|properties| properties.get(name)).collect()
+        self.keyword("properties")
+            .filter_map(|properties| properties.get(name))
+            .collect()
     }
 
     pub fn property(&self, name: &str) -> Self {
         match self.declarations(name) {
-            declared if declared.is_empty() => Self::within(self.root, self.keyword("additionalProperties")),
+            declared if declared.is_empty() => {
+                Self::within(self.root, self.keyword("additionalProperties"))
+            }
             declared => Self::within(self.root, declared),
         }
     }
 
     pub fn item(&self, index: usize) -> Self {
-        let at = |items: &'a Value| if items.is_array() { items.get(index) } else { Some(items) };
+        let at = |items: &'a Value| {
+            if items.is_array() {
+                items.get(index)
+            } else {
+                Some(items)
+            }
+        };
         match self.keyword("prefixItems").find_map(at) {
             Some(schema) => Self::within(self.root, [schema]),
             None => Self::within(self.root, self.keyword("items").filter_map(at)),
@@ -162,8 +223,14 @@ impl<'a> Shape<'a> {
 
     /// Whether the schema says what undeclared keys hold, as one for a dictionary does.
     pub fn is_map(&self) -> bool {
-        let says_something = |schema: &Value| schema.as_object().is_some_and(|keywords| !keywords.is_empty());
-        self.keyword("additionalProperties").chain(self.keyword("patternProperties")).any(says_something)
+        let says_something = |schema: &Value| {
+            schema
+                .as_object()
+                .is_some_and(|keywords| !keywords.is_empty())
+        };
+        self.keyword("additionalProperties")
+            .chain(self.keyword("patternProperties"))
+            .any(says_something)
     }
 
     pub fn says_nothing(&self) -> bool {
@@ -177,19 +244,38 @@ impl<'a> Shape<'a> {
         found
     }
 
-    fn collect_fields(&self, path: &str, above: &mut Vec<&'a Value>, found: &mut Vec<(String, Self)>) {
-        let Some(own) = self.keyword("properties").chain(self.keyword("items")).next() else { return };
-        if above.len() >= 12 || found.len() >= 1000 || above.iter().any(|seen| std::ptr::eq(*seen, own)) {
+    fn collect_fields(
+        &self,
+        path: &str,
+        above: &mut Vec<&'a Value>,
+        found: &mut Vec<(String, Self)>,
+    ) {
+        let Some(own) = self
+            .keyword("properties")
+            .chain(self.keyword("items"))
+            .next()
+        else {
+            return;
+        };
+        if above.len() >= 12
+            || found.len() >= 1000
+            || above.iter().any(|seen| std::ptr::eq(*seen, own))
+        {
             return;
         }
         above.push(own);
         for field in self.fields() {
-            let path = if path.is_empty() { field.name.into() } else { format!("{path}.{}", field.name) };
+            let path = if path.is_empty() {
+                field.name.into()
+            } else {
+                format!("{path}.{}", field.name)
+            };
             let shape = self.property(field.name);
             found.push((path.clone(), shape.clone()));
             shape.collect_fields(&path, above, found);
         }
-        self.item(0).collect_fields(&format!("{path}[]"), above, found);
+        self.item(0)
+            .collect_fields(&format!("{path}[]"), above, found);
         above.pop();
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::schema::{Shape, one_or_many, referent};
-use crate::model::text;
+use crate::text;
 
 const MOST_ENUM_VALUES: usize = 30;
 const MOST_DEPTH: usize = 12;
@@ -14,8 +14,15 @@ const FIELD_BUDGET: usize = 300;
 pub fn of_tool(name: &str, schema: &Value) -> String {
     let whole = of_schema(schema, schema);
     let shape = Shape::of(schema);
-    let is_choice = shape.keyword("anyOf").chain(shape.keyword("oneOf")).next().is_some();
-    match whole.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')) {
+    let is_choice = shape
+        .keyword("anyOf")
+        .chain(shape.keyword("oneOf"))
+        .next()
+        .is_some();
+    match whole
+        .strip_prefix('{')
+        .and_then(|rest| rest.strip_suffix('}'))
+    {
         Some(fields) if !is_choice => format!("{name}({fields})"),
         _ if shape.fields().is_empty() && !is_choice => format!("{name}()"),
         _ => format!("{name}({whole})"),
@@ -24,7 +31,13 @@ pub fn of_tool(name: &str, schema: &Value) -> String {
 
 /// `schema` is `root` or a part of it.
 pub fn of_schema(root: &Value, schema: &Value) -> String {
-    Writer { root, open: Vec::new(), fields_written: 0 }.choices(schema).join("|")
+    Writer {
+        root,
+        open: Vec::new(),
+        fields_written: 0,
+    }
+    .choices(schema)
+    .join("|")
 }
 
 struct Writer<'a> {
@@ -57,16 +70,31 @@ impl<'a> Writer<'a> {
         if let Some(value) = schema.get("const") {
             return vec![literal(value)];
         }
-        if let Some(values) = schema["enum"].as_array().filter(|values| !values.is_empty()) {
-            let left_out =
-                (values.len() > MOST_ENUM_VALUES).then(|| format!("…{} more", values.len() - MOST_ENUM_VALUES));
-            return values.iter().take(MOST_ENUM_VALUES).map(literal).chain(left_out).collect();
+        if let Some(values) = schema["enum"]
+            .as_array()
+            .filter(|values| !values.is_empty())
+        {
+            let left_out = (values.len() > MOST_ENUM_VALUES)
+                .then(|| format!("…{} more", values.len() - MOST_ENUM_VALUES));
+            return values
+                .iter()
+                .take(MOST_ENUM_VALUES)
+                .map(literal)
+                .chain(left_out)
+                .collect();
         }
-        let alternatives: Vec<_> =
-            ["anyOf", "oneOf"].into_iter().flat_map(|keyword| one_or_many(schema.get(keyword))).collect();
-        let has_fields = schema["properties"].as_object().is_some_and(|fields| !fields.is_empty());
+        let alternatives: Vec<_> = ["anyOf", "oneOf"]
+            .into_iter()
+            .flat_map(|keyword| one_or_many(schema.get(keyword)))
+            .collect();
+        let has_fields = schema["properties"]
+            .as_object()
+            .is_some_and(|fields| !fields.is_empty());
         if !alternatives.is_empty() {
-            let choices: Vec<_> = alternatives.into_iter().flat_map(|choice| self.choices(choice)).collect();
+            let choices: Vec<_> = alternatives
+                .into_iter()
+                .flat_map(|choice| self.choices(choice))
+                .collect();
             return match has_fields {
                 true => vec![format!("{}&({})", self.object(schema), choices.join("|"))],
                 false => choices,
@@ -75,7 +103,8 @@ impl<'a> Writer<'a> {
         match (schema.get("$ref"), one_or_many(schema.get("allOf"))) {
             _ if has_fields => {}
             (Some(reference), _) => {
-                return referent(self.root, reference).map_or_else(|| vec!["…".into()], |target| self.choices(target));
+                return referent(self.root, reference)
+                    .map_or_else(|| vec!["…".into()], |target| self.choices(target));
             }
             (_, [only]) => return self.choices(only),
             _ => {}
@@ -105,10 +134,17 @@ impl<'a> Writer<'a> {
         if let Some(Value::Array(places)) = items {
             return format!(
                 "[{}]",
-                places.iter().map(|place| self.choices(place).join("|")).collect::<Vec<_>>().join(", ")
+                places
+                    .iter()
+                    .map(|place| self.choices(place).join("|"))
+                    .collect::<Vec<_>>()
+                    .join(", ")
             );
         }
-        match items.map_or_else(|| vec!["any".into()], |items| self.choices(items)).as_slice() {
+        match items
+            .map_or_else(|| vec!["any".into()], |items| self.choices(items))
+            .as_slice()
+        {
             [only] => format!("{only}[]"),
             choices => format!("({})[]", choices.join("|")),
         }
@@ -130,10 +166,18 @@ impl<'a> Writer<'a> {
         if left_out > 0 {
             fields.push(format!("…{left_out} more"));
         }
-        if let Some(rest) = shape.keyword("additionalProperties").next().filter(|_| shape.is_map()) {
+        if let Some(rest) = shape
+            .keyword("additionalProperties")
+            .next()
+            .filter(|_| shape.is_map())
+        {
             fields.push(format!("[key]: {}", self.choices(rest).join("|")));
         }
-        if fields.is_empty() { "object".into() } else { format!("{{{}}}", fields.join(", ")) }
+        if fields.is_empty() {
+            "object".into()
+        } else {
+            format!("{{{}}}", fields.join(", "))
+        }
     }
 
     fn field(&mut self, name: &str, is_required: bool, schema: Option<&'a Value>) -> String {
@@ -143,10 +187,24 @@ impl<'a> Writer<'a> {
         if !is_required && default.is_some_and(Value::is_null) && choices.len() > 1 {
             choices.retain(|choice| choice != "null");
         }
-        let is_plain = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-$.".contains(c));
-        let name = if is_plain { name.into() } else { Value::from(name).to_string() };
-        let default = default.filter(|value| !value.is_null()).map(|value| format!(" = {}", literal(value)));
-        format!("{name}{}: {}{}", if is_required { "" } else { "?" }, choices.join("|"), default.unwrap_or_default())
+        let is_plain = !name.is_empty()
+            && name
+                .chars()
+                .all(|c| c.is_alphanumeric() || "_-$.".contains(c));
+        let name = if is_plain {
+            name.into()
+        } else {
+            Value::from(name).to_string()
+        };
+        let default = default
+            .filter(|value| !value.is_null())
+            .map(|value| format!(" = {}", literal(value)));
+        format!(
+            "{name}{}: {}{}",
+            if is_required { "" } else { "?" },
+            choices.join("|"),
+            default.unwrap_or_default()
+        )
     }
 }
 

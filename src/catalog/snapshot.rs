@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use super::Tool;
-use crate::model::{Code, Coverage, Error, Gap, Json, Next, ServerType, State, Status, Summary, id, limits, text};
+use crate::api::{Code, Coverage, Error, Gap, Next, ServerType, State, Status, Summary};
+use crate::json::Json;
+use crate::{id, limits, text};
 
 /// Tools in their backend's order.
 #[derive(Default)]
@@ -61,7 +63,10 @@ impl Listing {
     pub fn new(instructions: Option<String>, definitions: Vec<Json>, gap: Option<String>) -> Self {
         let mut gaps = Vec::from_iter(gap);
         if definitions.len() > limits::TOOLS_PER_SERVER {
-            gaps.push(format!("only its first {} tools are kept", limits::TOOLS_PER_SERVER));
+            gaps.push(format!(
+                "only its first {} tools are kept",
+                limits::TOOLS_PER_SERVER
+            ));
         }
         let (mut tools, mut malformed) = (Tools::default(), Vec::new());
         for definition in definitions.into_iter().take(limits::TOOLS_PER_SERVER) {
@@ -77,16 +82,24 @@ impl Listing {
             instructions: instructions.filter(|text| !text.trim().is_empty()),
             tools,
             gap: (!gaps.is_empty()).then(|| gaps.join("; ")),
-            malformed: (!malformed.is_empty()).then(|| text::clip(&malformed.join("; "), 300).into()),
+            malformed: (!malformed.is_empty())
+                .then(|| text::clip(&malformed.join("; "), 300).into()),
         }
     }
 
     pub fn what_is_missing(&self) -> Option<String> {
-        Some(self.malformed.iter().fold(self.gap.clone()?, |gap, names| format!("{gap}: {names}")))
+        Some(
+            self.malformed
+                .iter()
+                .fold(self.gap.clone()?, |gap, names| format!("{gap}: {names}")),
+        )
     }
 
     pub fn definitions(&self) -> Vec<Json> {
-        self.tools.iter().map(|tool| tool.definition.clone()).collect()
+        self.tools
+            .iter()
+            .map(|tool| tool.definition.clone())
+            .collect()
     }
 }
 
@@ -111,11 +124,19 @@ impl Server {
             load_tracked: true,
             error,
         };
-        Self { state, tags: Vec::new(), listing: None, counted: None }
+        Self {
+            state,
+            tags: Vec::new(),
+            listing: None,
+            counted: None,
+        }
     }
 
     pub fn listed(name: &str, listing: Listing) -> Self {
-        Self { listing: Some(listing.into()), ..Self::unlisted(name, Status::Connected, None) }
+        Self {
+            listing: Some(listing.into()),
+            ..Self::unlisted(name, Status::Connected, None)
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -135,32 +156,55 @@ impl Server {
     }
 
     pub fn summary(&self) -> Summary {
-        let (tool_count, has_instructions) =
-            self.counted.unwrap_or((self.tools().len(), self.instructions().is_some()));
+        let (tool_count, has_instructions) = self
+            .counted
+            .unwrap_or((self.tools().len(), self.instructions().is_some()));
         // A list says why under `sources`, which keeps its rows alike.
-        Summary { state: State { error: None, ..self.state.clone() }, tool_count, has_instructions }
+        Summary {
+            state: State {
+                error: None,
+                ..self.state.clone()
+            },
+            tool_count,
+            has_instructions,
+        }
     }
 
     fn gap(&self) -> Option<Gap> {
-        let State { status, available, .. } = self.state;
+        let State {
+            status, available, ..
+        } = self.state;
         let reason = match (status, &self.listing) {
             (Status::Disabled, _) => self.state.error.clone()?,
             (Status::Loading, Some(listing)) => listing.what_is_missing()?,
             (Status::Loading, None) => "still starting".into(),
-            _ if !available => self.state.error.clone().unwrap_or_else(|| "not available".into()),
+            _ if !available => self
+                .state
+                .error
+                .clone()
+                .unwrap_or_else(|| "not available".into()),
             (_, listing) => listing.as_ref()?.what_is_missing()?,
         };
-        Some(Gap { server: self.name().into(), status, available, reason })
+        Some(Gap {
+            server: self.name().into(),
+            status,
+            available,
+            reason,
+        })
     }
 
     /// Why a call cannot go to this server now.
     pub fn refusal(&self) -> Error {
         let name = self.name().to_owned();
-        let cause = self.state.error.as_ref().map_or_else(|| ".".into(), |cause| format!(": {cause}"));
+        let cause = self
+            .state
+            .error
+            .as_ref()
+            .map_or_else(|| ".".into(), |cause| format!(": {cause}"));
         match self.state.status {
-            Status::Loading | Status::Idle | Status::Connected => {
-                Code::ServerLoading.because(format!("Server `{name}` is still loading.")).next(Next::Wait(name))
-            }
+            Status::Loading | Status::Idle | Status::Connected => Code::ServerLoading
+                .because(format!("Server `{name}` is still loading."))
+                .next(Next::Wait(name)),
             Status::AwaitingOauth => Code::ServerAwaitingOauth
                 .because(format!("Server `{name}` needs a login{cause}"))
                 .next(Next::Login(name)),
@@ -186,22 +230,39 @@ impl Catalog {
         servers.sort_by(|a, b| a.name().cmp(b.name()));
         let sources: Vec<_> = servers.iter().filter_map(Server::gap).collect();
         let complete = sources.iter().all(|gap| gap.status == Status::Disabled);
-        Self { servers, inventory: OnceLock::new(), coverage: Coverage { complete, sources } }
+        Self {
+            servers,
+            inventory: OnceLock::new(),
+            coverage: Coverage { complete, sources },
+        }
     }
 
     /// Changes whenever a visible tool or a server's instructions do.
     pub fn inventory(&self) -> u64 {
         let listed = self.servers.iter().filter_map(|server| {
-            server.listing.as_ref().map(|listing| (server.name(), listing.tools.fingerprint, &listing.instructions))
+            server.listing.as_ref().map(|listing| {
+                (
+                    server.name(),
+                    listing.tools.fingerprint,
+                    &listing.instructions,
+                )
+            })
         });
-        *self.inventory.get_or_init(|| listed.fold(0, |so_far, server| id::fingerprint((so_far, server))))
+        *self
+            .inventory
+            .get_or_init(|| listed.fold(0, |so_far, server| id::fingerprint((so_far, server))))
     }
 
     pub fn server(&self, name: &str) -> Option<&Server> {
-        self.servers.binary_search_by(|server| server.name().cmp(name)).ok().map(|at| &self.servers[at])
+        self.servers
+            .binary_search_by(|server| server.name().cmp(name))
+            .ok()
+            .map(|at| &self.servers[at])
     }
 
     pub fn tools(&self) -> impl Iterator<Item = (&Server, &Arc<Tool>)> {
-        self.servers.iter().flat_map(|server| server.tools().iter().map(move |tool| (server, tool)))
+        self.servers
+            .iter()
+            .flat_map(|server| server.tools().iter().map(move |tool| (server, tool)))
     }
 }

@@ -5,7 +5,9 @@ use std::sync::OnceLock;
 use serde_json::Value;
 
 use super::{schema, signature};
-use crate::model::{Json, Object, Safety, id, text};
+use crate::api::Safety;
+use crate::json::{Json, Object};
+use crate::{id, text};
 
 pub struct Tool {
     pub name: String,
@@ -37,11 +39,17 @@ impl Tool {
     /// The error says which tool is malformed, and how.
     pub fn new(definition: Json) -> Result<Self, String> {
         let fields = definition.object().unwrap_or_default();
-        let name = fields.text("name").filter(|name| !name.trim().is_empty()).ok_or("one without a name")?;
+        let name = fields
+            .text("name")
+            .filter(|name| !name.trim().is_empty())
+            .ok_or("one without a name")?;
         let input_schema = match fields.get("inputSchema") {
             Some(schema) if schema.is_object() => schema.clone(),
             Some(schema) if !schema.is_null() => {
-                return Err(format!("`{}`, whose inputSchema is not an object", text::clip(&name, 80)));
+                return Err(format!(
+                    "`{}`, whose inputSchema is not an object",
+                    text::clip(&name, 80)
+                ));
             }
             _ => Object::default().with("type", "object").into(),
         };
@@ -55,7 +63,10 @@ impl Tool {
         };
         Ok(Self {
             name: name.into(),
-            description: fields.text("description").filter(|text| !text.trim().is_empty()).map(Into::into),
+            description: fields
+                .text("description")
+                .filter(|text| !text.trim().is_empty())
+                .map(Into::into),
             safety,
             input_schema,
             fingerprint: id::fingerprint(&definition),
@@ -66,9 +77,17 @@ impl Tool {
     }
 
     /// A tool of which a remote told only how many arguments it has.
-    pub fn without_schema(definition: Json, required_args: usize, optional_args: usize) -> Result<Self, String> {
+    pub fn without_schema(
+        definition: Json,
+        required_args: usize,
+        optional_args: usize,
+    ) -> Result<Self, String> {
         let tool = Self::new(definition)?;
-        let _ = tool.summary.set(Summary { required_args, optional_args, signature: format!("{}(…)", tool.name) });
+        let _ = tool.summary.set(Summary {
+            required_args,
+            optional_args,
+            signature: format!("{}(…)", tool.name),
+        });
         Ok(tool)
     }
 

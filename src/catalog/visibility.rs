@@ -5,8 +5,10 @@ use std::sync::Arc;
 use wildmatch::WildMatch;
 
 use super::{Listing, Tool};
+use crate::api::{Policy, Safety, ToolRef};
+use crate::config::presets::Preset;
 use crate::config::{Entry, TagFilter};
-use crate::model::{Json, Policy, Safety, ToolRef};
+use crate::json::Json;
 
 /// Layers from the config, a token, a preset and the flags. Each can only narrow the others.
 #[derive(Clone, Default)]
@@ -22,17 +24,31 @@ impl Rules {
         }
     }
 
+    pub fn add_preset(&mut self, preset: &Preset) {
+        self.filters.push(preset.filter.clone());
+        self.add_policy(&preset.policy);
+    }
+
     pub fn shows_server(&self, name: &str, tags: &[String]) -> bool {
         self.filters.iter().all(|filter| filter.matches(tags))
-            && self.policies.iter().all(|policy| policy.permits_server(name))
+            && self
+                .policies
+                .iter()
+                .all(|policy| policy.permits_server(name))
     }
 
     pub fn permits_name(&self, tool: &ToolRef) -> bool {
-        self.policies.iter().all(|policy| policy.permits_name(&tool.to_string()))
+        self.policies
+            .iter()
+            .all(|policy| policy.permits_name(&tool.to_string()))
     }
 
     pub fn permits(&self, tool: &ToolRef, safety: Safety) -> bool {
-        self.permits_name(tool) && self.policies.iter().all(|policy| policy.permits_safety(safety))
+        self.permits_name(tool)
+            && self
+                .policies
+                .iter()
+                .all(|policy| policy.permits_safety(safety))
     }
 
     pub fn is_read_only(&self) -> bool {
@@ -40,12 +56,18 @@ impl Rules {
     }
 
     pub fn wants_confirmation(&self, tool: &ToolRef, safety: Safety) -> bool {
-        self.policies.iter().any(|policy| policy.wants_confirmation(&tool.to_string(), safety))
+        self.policies
+            .iter()
+            .any(|policy| policy.wants_confirmation(&tool.to_string(), safety))
     }
 
     /// Whether the tool gets past both its server's entry and the policies.
     pub fn shows_tool(&self, tool: &ToolRef, safety: Safety, entry: &Entry) -> bool {
-        let is_named = |names: &[String]| names.iter().any(|name| bare(name, &tool.server) == tool.tool);
+        let is_named = |names: &[String]| {
+            names
+                .iter()
+                .any(|name| bare(name, &tool.server) == tool.tool)
+        };
         !is_named(&entry.disabled_tools)
             && entry.enabled_tools.as_deref().is_none_or(is_named)
             && self.permits(tool, safety)
@@ -53,16 +75,26 @@ impl Rules {
 
     /// The part of a listing that is visible, with the entry's overrides applied.
     pub fn narrow(&self, server: &str, listing: &Listing, entry: &Entry) -> Listing {
-        let tools = listing.tools.iter().map(|tool| overridden(server, tool, entry));
-        let instructions = entry.instruction_override.clone().or_else(|| listing.instructions.clone());
+        let tools = listing
+            .tools
+            .iter()
+            .map(|tool| overridden(server, tool, entry));
+        let instructions = entry
+            .instruction_override
+            .clone()
+            .or_else(|| listing.instructions.clone());
         Listing {
             instructions: instructions.filter(|text| !text.trim().is_empty()),
             tools: tools
-                .filter(|tool| self.shows_tool(&ToolRef::new(server, &tool.name), tool.safety, entry))
+                .filter(|tool| {
+                    self.shows_tool(&ToolRef::new(server, &tool.name), tool.safety, entry)
+                })
                 .collect(),
             gap: listing.gap.clone(),
             malformed: listing.malformed.clone().filter(|_| {
-                self.policies.is_empty() && entry.disabled_tools.is_empty() && entry.enabled_tools.is_none()
+                self.policies.is_empty()
+                    && entry.disabled_tools.is_empty()
+                    && entry.enabled_tools.is_none()
             }),
         }
     }
@@ -71,7 +103,9 @@ impl Rules {
 /// A tool's name without the server that a config may put before it.
 fn bare<'a>(name: &'a str, server: &str) -> &'a str {
     let rest = name.strip_prefix(server).unwrap_or_default();
-    rest.strip_prefix("_1mcp_").or(rest.strip_prefix('/')).unwrap_or(name)
+    rest.strip_prefix("_1mcp_")
+        .or(rest.strip_prefix('/'))
+        .unwrap_or(name)
 }
 
 fn overridden(server: &str, tool: &Arc<Tool>, entry: &Entry) -> Arc<Tool> {
@@ -80,7 +114,10 @@ fn overridden(server: &str, tool: &Arc<Tool>, entry: &Entry) -> Arc<Tool> {
         .filter(|(name, _)| bare(name, server) == tool.name)
         .map(|(_, text)| text)
         .find(|text| !text.trim().is_empty());
-    let is_read_only = entry.read_only_tools.iter().any(|glob| WildMatch::new(bare(glob, server)).matches(&tool.name));
+    let is_read_only = entry
+        .read_only_tools
+        .iter()
+        .any(|glob| WildMatch::new(bare(glob, server)).matches(&tool.name));
     if description.is_none() && !is_read_only {
         return tool.clone();
     }
@@ -91,7 +128,10 @@ fn overridden(server: &str, tool: &Arc<Tool>, entry: &Entry) -> Arc<Tool> {
         if is_read_only {
             fields.set(
                 "annotations",
-                fields.object("annotations").unwrap_or_default().with("readOnlyHint", Json::of(&true)),
+                fields
+                    .object("annotations")
+                    .unwrap_or_default()
+                    .with("readOnlyHint", Json::of(&true)),
             );
         }
     }))

@@ -1,13 +1,13 @@
 //! The commands. Each command's own options stand beside its code.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, FromArgMatches, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 
-use super::shared::Shared;
-use super::{credentials, import, model, presets, query, run, serve, servers, setup, targets, tokens, trust};
-use crate::model::{Error, Result};
+use super::shared::SharedArgs;
+use super::{
+    credentials, import, model, presets, query, run, serve, servers, setup, targets, tokens, trust,
+};
 
 /// Any number of MCP servers behind three verbs: inspect, search and run
 #[derive(Parser)]
@@ -26,28 +26,7 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
     #[command(flatten)]
-    pub shared: Shared,
-}
-
-/// Building every command takes a tenth of a warm call, so the frequent ones are first tried alone.
-/// Help and errors always come from the whole parser.
-pub fn parse(arguments: &[OsString]) -> Result<Cli, clap::Error> {
-    let alone = match arguments.get(1).and_then(|word| word.to_str()) {
-        Some("inspect") => parse_alone(&arguments[1..], Command::Inspect),
-        Some("search") => parse_alone(&arguments[1..], Command::Search),
-        Some("run") => parse_alone(&arguments[1..], Command::Run),
-        _ => None,
-    };
-    alone.map_or_else(|| Cli::try_parse_from(arguments), Ok)
-}
-
-fn parse_alone<A: Args>(words: &[OsString], command: fn(A) -> Command) -> Option<Cli> {
-    let parser = Shared::augment_args(A::augment_args(clap::Command::new("toolspan")));
-    let mut matches = parser.try_get_matches_from(words).ok()?;
-    Some(Cli {
-        command: command(A::from_arg_matches_mut(&mut matches).ok()?),
-        shared: Shared::from_arg_matches_mut(&mut matches).ok()?,
-    })
+    pub shared: SharedArgs,
 }
 
 // Deferred, so that a command does not pay for building every other command's options.
@@ -93,19 +72,34 @@ pub enum Command {
     )]
     Mcp(servers::McpCommand),
     /// Name a selection of servers, with an optional policy
-    #[command(subcommand, after_help = "Example:\n  toolspan preset create browse --tags web --read-only")]
+    #[command(
+        subcommand,
+        after_help = "Example:\n  toolspan preset create browse --tags web --read-only"
+    )]
     Preset(presets::PresetCommand),
     /// Name remote runtimes
-    #[command(subcommand, after_help = "Example:\n  toolspan target add team https://tools.example.com --use")]
+    #[command(
+        subcommand,
+        after_help = "Example:\n  toolspan target add team https://tools.example.com --use"
+    )]
     Target(targets::TargetCommand),
     /// Keep the bearer token for a remote runtime
-    #[command(subcommand, after_help = "Example:\n  toolspan auth login --context team")]
+    #[command(
+        subcommand,
+        after_help = "Example:\n  toolspan auth login --context team"
+    )]
     Auth(credentials::AuthCommand),
     /// Keep an admin session with a 1MCP runtime
-    #[command(subcommand, after_help = "Example:\n  toolspan admin login --context team --username admin")]
+    #[command(
+        subcommand,
+        after_help = "Example:\n  toolspan admin login --context team --username admin"
+    )]
     Admin(credentials::AdminCommand),
     /// Issue and revoke tokens for the HTTP face
-    #[command(subcommand, after_help = "Example:\n  toolspan token create ci --tags build --read-only")]
+    #[command(
+        subcommand,
+        after_help = "Example:\n  toolspan token create ci --tags build --read-only"
+    )]
     Token(tokens::TokenCommand),
     /// Take servers from other MCP clients' configs
     #[command(
@@ -145,15 +139,4 @@ pub enum Internal {
     },
     Reaper,
     Select,
-}
-
-/// For presets, tokens and targets, whose names appear in commands, URLs and logs.
-pub fn check_name(name: &str) -> Result<()> {
-    let is_plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
-    if is_plain && name.len() <= 50 {
-        Ok(())
-    } else {
-        Err(Error::usage("That is not a valid name.").advice("Use up to 50 letters, digits, `_`, `-` and `.`."))
-    }
 }

@@ -3,13 +3,17 @@
 use serde_json::json;
 
 use super::console;
-use super::session::Session;
+use super::invocation::Invocation;
+use crate::api::{Effort, Error, Names, Request, Result, ServerTools, ToolList};
+use crate::json::Json;
 use crate::mcp;
-use crate::model::{Effort, Error, Json, Names, Request, Result, ServerTools, ToolList};
 use crate::render::Format;
 
-pub fn compare(session: &Session, format: Format) -> Result<()> {
-    let list: ToolList = session.report(Request::Tools { server: None, effort: Effort::StartServers })?;
+pub fn compare(invocation: &Invocation, format: Format) -> Result<()> {
+    let list: ToolList = invocation.report(Request::Tools {
+        server: None,
+        effort: Effort::StartServers,
+    })?;
     let tokenizer = tiktoken_rs::o200k_base().map_err(Error::failed)?;
     // What a client passes on to its model, in compact JSON.
     let cost = |tools: &[Json], instructions: &str| {
@@ -17,20 +21,43 @@ pub fn compare(session: &Session, format: Format) -> Result<()> {
             let tool = tool.to_value();
             json!({ "name": tool["name"], "description": tool["description"], "inputSchema": tool["inputSchema"] })
         };
-        [json!(tools.iter().map(seen).collect::<Vec<_>>()).to_string().as_str(), instructions]
-            .iter()
-            .map(|text| tokenizer.encode_ordinary(text).len())
-            .sum::<usize>()
+        [
+            json!(tools.iter().map(seen).collect::<Vec<_>>())
+                .to_string()
+                .as_str(),
+            instructions,
+        ]
+        .iter()
+        .map(|text| tokenizer.encode_ordinary(text).len())
+        .sum::<usize>()
     };
     let costs: Vec<_> = list
         .servers
         .iter()
-        .map(|server| cost(&server.tools, server.instructions.as_deref().unwrap_or_default()))
+        .map(|server| {
+            cost(
+                &server.tools,
+                server.instructions.as_deref().unwrap_or_default(),
+            )
+        })
         .collect();
     let row = |(server, tokens): (&ServerTools, &usize)| json!({ "server": server.server, "tools": server.tools.len(), "tokens": tokens });
 
-    let names = Names { servers: list.servers.iter().map(|server| server.server.clone()).collect(), read_only: false };
-    let own = Json::from(mcp::definitions(&names, mcp::Options { max_result_bytes: 0, args_as_string: false }));
+    let names = Names {
+        servers: list
+            .servers
+            .iter()
+            .map(|server| server.server.clone())
+            .collect(),
+        read_only: false,
+    };
+    let own = Json::from(mcp::definitions(
+        &names,
+        mcp::Options {
+            max_result_bytes: 0,
+            args_as_string: false,
+        },
+    ));
     let mut report = json!({
         "encoding": "o200k_base",
         "servers": list.servers.iter().zip(&costs).map(row).collect::<Vec<_>>(),

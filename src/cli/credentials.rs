@@ -4,15 +4,15 @@ use std::io::IsTerminal;
 
 use clap::Subcommand;
 
-use super::session::Session;
+use super::invocation::Invocation;
 use super::targets::{identify, named_remote, rest};
 use super::{console, dialogue};
+use crate::api::{Caller, Code, Restriction, Result};
+use crate::catalog::Need;
 use crate::config::store::Stored;
-use crate::model::{Asker, Code, Result, Scope};
-use crate::platform::block_on;
-use crate::source::Need;
-use crate::source::remote::target::{LOCAL, Record, Target, Targets};
-use crate::source::remote::{Remote, admin};
+use crate::config::targets::{LOCAL, Record, Target, Targets};
+use crate::os::block_on;
+use crate::remote::{Remote, admin};
 
 #[derive(Subcommand)]
 #[command(defer = true)]
@@ -53,50 +53,78 @@ pub enum AdminCommand {
     Logout,
 }
 
-pub fn auth(session: &Session, command: AuthCommand) -> Result<()> {
-    let mut target = named_remote(session)?;
-    let asker = Asker { scope: Scope::default(), ..session.asker()? };
+pub fn auth(invocation: &Invocation, command: AuthCommand) -> Result<()> {
+    let mut target = named_remote(invocation)?;
+    let caller = Caller {
+        restriction: Restriction::default(),
+        ..invocation.caller()?
+    };
     let try_out = |target: &Target| {
-        Remote::new(target.clone(), &asker, None).and_then(|remote| block_on(remote.catalog(Need::Known)))
+        Remote::new(target.clone(), &caller, None)
+            .and_then(|remote| block_on(remote.catalog(Need::Known)))
     };
     console::print(match command {
         AuthCommand::Login { token } => {
-            target.record = identify(session, target.clone())?.1;
-            let offered = || block_on(rest(session, target.clone()).ok()?.local_token()).ok().flatten();
+            target.record = identify(invocation, target.clone())?.1;
+            let offered = || {
+                block_on(rest(invocation, target.clone()).ok()?.local_token())
+                    .ok()
+                    .flatten()
+            };
             let token = match token {
                 Some(token) => token,
-                None if std::io::stdin().is_terminal() => offered().map_or_else(|| dialogue::secret("Token"), Ok)?,
+                None if std::io::stdin().is_terminal() => {
+                    offered().map_or_else(|| dialogue::secret("Token"), Ok)?
+                }
                 None => dialogue::secret("Token").or_else(|error| offered().ok_or(error))?,
             };
             target.record.token = Some(token.trim().into());
             try_out(&target)?;
-            store(session, &target, |_| {})?;
+            store(invocation, &target, |_| {})?;
             "Logged in."
         }
-        AuthCommand::Status => try_out(&target)
-            .map(|_| if target.record.token.is_some() { "Logged in." } else { "This remote needs no token." })?,
-        AuthCommand::Logout => store(session, &target, |record| record.token = None).map(|()| "Logged out.")?,
+        AuthCommand::Status => try_out(&target).map(|_| {
+            if target.record.token.is_some() {
+                "Logged in."
+            } else {
+                "This remote needs no token."
+            }
+        })?,
+        AuthCommand::Logout => {
+            store(invocation, &target, |record| record.token = None).map(|()| "Logged out.")?
+        }
     })
 }
 
-pub fn admin(session: &Session, command: AdminCommand) -> Result<()> {
-    let mut target = named_remote(session)?;
+pub fn admin(invocation: &Invocation, command: AdminCommand) -> Result<()> {
+    let mut target = named_remote(invocation)?;
     console::print(match command {
         AdminCommand::Login { username, password } => {
-            target.record = identify(session, target.clone())?.1;
+            target.record = identify(invocation, target.clone())?.1;
             let password = password.map_or_else(|| dialogue::secret("Password"), Ok)?;
-            let token = block_on(admin::log_in(&rest(session, target.clone())?, &username, &password))?;
-            store(session, &target, |record| record.admin_session = Some(token)).map(|()| "Logged in as admin.")?
+            let token = block_on(admin::log_in(
+                &rest(invocation, target.clone())?,
+                &username,
+                &password,
+            ))?;
+            store(invocation, &target, |record| {
+                record.admin_session = Some(token)
+            })
+            .map(|()| "Logged in as admin.")?
         }
-        AdminCommand::Status if block_on(admin::is_logged_in(&rest(session, target.clone())?))? => {
+        AdminCommand::Status
+            if block_on(admin::is_logged_in(&rest(invocation, target.clone())?))? =>
+        {
             "Logged in as admin."
         }
         AdminCommand::Status => {
-            return Err(Code::AdminSessionRequired.because("There is no valid admin session.").command("admin login"));
+            return Err(Code::AdminSessionRequired
+                .because("There is no valid admin session.")
+                .command("admin login"));
         }
         AdminCommand::Logout => {
-            store(session, &target, |record| record.admin_session = None)?;
-            let revoked = block_on(admin::log_out(&rest(session, target)?));
+            store(invocation, &target, |record| record.admin_session = None)?;
+            let revoked = block_on(admin::log_out(&rest(invocation, target)?));
             if revoked.is_ok() {
                 "Logged out."
             } else {
@@ -106,8 +134,8 @@ pub fn admin(session: &Session, command: AdminCommand) -> Result<()> {
     })
 }
 
-fn store(session: &Session, target: &Target, change: impl FnOnce(&mut Record)) -> Result<()> {
-    Targets::update(&session.paths, |all| {
+fn store(invocation: &Invocation, target: &Target, change: impl FnOnce(&mut Record)) -> Result<()> {
+    Targets::update(&invocation.paths, |all| {
         let name = target.context().unwrap_or(LOCAL);
         let record = all
             .targets
@@ -116,7 +144,9 @@ fn store(session: &Session, target: &Target, change: impl FnOnce(&mut Record)) -
             .or_insert_with(|| target.record.clone());
         change(record);
         // The local runtime's record exists only for its credentials.
-        all.targets.retain(|name, record| name != LOCAL || record.token.is_some() || record.admin_session.is_some());
+        all.targets.retain(|name, record| {
+            name != LOCAL || record.token.is_some() || record.admin_session.is_some()
+        });
         Ok(())
     })
 }

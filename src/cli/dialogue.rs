@@ -8,12 +8,13 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 
 use super::console::{note, read_all};
+use crate::api::{Code, Error, Event, Next, Question, Result};
 use crate::catalog::schema::{self, Shape};
 use crate::catalog::signature;
-use crate::model::{Code, Error, Event, Json, Next, Object, Question, Result, text};
+use crate::json::{Json, Object};
 use crate::render::terminal::escaped;
-use crate::runtime::client::Listener;
-use crate::{engine, platform};
+use crate::runtime::connect::Listener;
+use crate::{engine, os, text};
 
 /// Shows a request's progress on stderr, if that is a terminal.
 #[derive(Default)]
@@ -35,7 +36,9 @@ impl Listener for Dialogue {
             Event::Waiting(what) => format!("Waiting for {what}"),
             Event::Progress(progress) => {
                 let progress = progress.to_value();
-                if let (Some(done), Some(total)) = (progress["progress"].as_f64(), progress["total"].as_f64()) {
+                if let (Some(done), Some(total)) =
+                    (progress["progress"].as_f64(), progress["total"].as_f64())
+                {
                     bar.set_style(
                         ProgressStyle::with_template("{bar:30} {percent:>3}% {wide_msg}")
                             .expect("the template is valid"),
@@ -53,13 +56,15 @@ impl Listener for Dialogue {
         *self = Self::default();
         match question {
             Question::Elicit(request) => elicit(&request.to_value()).map(Into::into),
-            Question::Stdin { patience } if platform::stdin_is_ready(patience) => read_all(io::stdin(), "stdin")
-                .inspect_err(|error| note(&error.message))
-                .ok()
-                .map(|text| Json::of(&text)),
-            Question::Stdin { patience } => {
+            Question::Stdin { timeout } if os::stdin_is_ready(timeout) => {
+                read_all(io::stdin(), "stdin")
+                    .inspect_err(|error| note(&error.message))
+                    .ok()
+                    .map(|text| Json::of(&text))
+            }
+            Question::Stdin { timeout } => {
                 // Only a tool that has parameters is given so long.
-                if patience >= Some(Duration::from_secs(1)) {
+                if timeout >= Some(Duration::from_secs(1)) {
                     note(
                         "toolspan: stdin stayed silent, so the call has no arguments. `--args -` waits for them, and `--args {}` does not wait.",
                     );
@@ -101,9 +106,12 @@ pub fn secret(prompt: &str) -> Result<String> {
         }
         false => read_all(io::stdin(), "stdin")?,
     };
-    let given = given.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+    let given = given
+        .trim_start_matches('\u{feff}')
+        .trim_end_matches(['\r', '\n']);
     if given.is_empty() {
-        Err(Error::usage(format!("{prompt}: nothing was given.")).advice("Type it at the prompt, or pipe it in."))
+        Err(Error::usage(format!("{prompt}: nothing was given."))
+            .advice("Type it at the prompt, or pipe it in."))
     } else {
         Ok(given.into())
     }
@@ -111,7 +119,7 @@ pub fn secret(prompt: &str) -> Result<String> {
 
 /// A form is filled in field by field. An empty line leaves a field to its default.
 fn elicit(request: &Value) -> Option<Object> {
-    platform::keyboard().filter(|_| io::stderr().is_terminal())?;
+    os::keyboard().filter(|_| io::stderr().is_terminal())?;
     note(request["message"].as_str().unwrap_or_default());
     if let Some(url) = request["url"].as_str() {
         note(&format!("Open {url}"));
@@ -122,8 +130,14 @@ fn elicit(request: &Value) -> Option<Object> {
         return decline();
     }
     for field in form.fields() {
-        let (shape, schema) = (form.property(field.name), &request["requestedSchema"]["properties"][field.name]);
-        let default = shape.keyword("default").next().map(|value| format!(" [{value}]"));
+        let (shape, schema) = (
+            form.property(field.name),
+            &request["requestedSchema"]["properties"][field.name],
+        );
+        let default = shape
+            .keyword("default")
+            .next()
+            .map(|value| format!(" [{value}]"));
         if let Some(description) = shape.description() {
             note(description);
         }
@@ -134,12 +148,15 @@ fn elicit(request: &Value) -> Option<Object> {
             default.as_deref().unwrap_or_default()
         );
         loop {
-            let Some(line) = prompt(&label) else { return decline() };
+            let Some(line) = prompt(&label) else {
+                return decline();
+            };
             let value = engine::typed(&line, &shape);
             if line.is_empty() && (!field.is_required || default.is_some()) {
                 break;
             } else if !line.is_empty()
-                && schema::validator(schema).is_none_or(|validator| validator.is_valid(&value.to_value()))
+                && schema::validator(schema)
+                    .is_none_or(|validator| validator.is_valid(&value.to_value()))
             {
                 content.set(field.name, value);
                 break;
@@ -147,18 +164,29 @@ fn elicit(request: &Value) -> Option<Object> {
             note("That does not fit. Try again, or press Ctrl-D to decline.");
         }
     }
-    Some(Object::default().with("action", json!("accept")).with("content", content))
+    Some(
+        Object::default()
+            .with("action", json!("accept"))
+            .with("content", content),
+    )
 }
 
 fn confirm(question: &str) -> Option<bool> {
-    prompt(&format!("{question} [y/N]")).map(|answer| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+    prompt(&format!("{question} [y/N]"))
+        .map(|answer| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
 /// One typed line, or nothing where nobody can type.
 fn prompt(label: &str) -> Option<String> {
-    let terminal = platform::keyboard().filter(|_| io::stderr().is_terminal())?;
-    let _ = write!(io::stderr(), "{} ", style(escaped(label)).for_stderr().bold());
+    let terminal = os::keyboard().filter(|_| io::stderr().is_terminal())?;
+    let _ = write!(
+        io::stderr(),
+        "{} ",
+        style(escaped(label)).for_stderr().bold()
+    );
     let mut line = String::new();
-    io::BufRead::read_line(&mut io::BufReader::new(terminal), &mut line).ok().filter(|length| *length > 0)?;
+    io::BufRead::read_line(&mut io::BufReader::new(terminal), &mut line)
+        .ok()
+        .filter(|length| *length > 0)?;
     Some(line.trim_end_matches(['\r', '\n']).into())
 }

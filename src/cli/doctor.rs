@@ -1,21 +1,22 @@
 //! `doctor`: each check, what it found, and what to do about it.
 
-use super::session::{Destination, Session};
-use super::{Exit, console};
-use crate::auth::Credentials;
-use crate::auth::tokens::Tokens;
+use super::console;
+use super::exit::Exit;
+use super::invocation::{Destination, Invocation};
+use crate::api::{Error, Request, Result, ServerList, Status, WaitReport};
+use crate::backend::no_config;
+use crate::client::Credentials;
 use crate::config::presets::Presets;
 use crate::config::project::{self, ProjectServers};
 use crate::config::store::Stored;
+use crate::config::targets::Targets;
+use crate::config::tokens::Tokens;
 use crate::config::{Config, MASK};
 use crate::engine::semantic;
-use crate::model::text::shell_word;
-use crate::model::{Error, Request, Result, ServerList, Status, WaitReport};
-use crate::platform;
+use crate::os;
 use crate::render::{Voice, terminal};
-use crate::runtime::client;
-use crate::source::local::no_config;
-use crate::source::remote::target::Targets;
+use crate::runtime::connect;
+use crate::text::shell_word;
 
 struct Findings {
     voice: Voice,
@@ -24,7 +25,8 @@ struct Findings {
 
 impl Findings {
     fn add(&mut self, verdict: &str, subject: &str, finding: String) {
-        self.rows.push(vec![verdict.into(), subject.into(), finding]);
+        self.rows
+            .push(vec![verdict.into(), subject.into(), finding]);
     }
 
     /// Returns whether the check passed.
@@ -34,7 +36,10 @@ impl Findings {
             format!(
                 "{}. Fix: {}",
                 error.message.trim_end_matches('.'),
-                error.next.as_ref().map_or_else(|| "See the message.".into(), |next| self.voice.hint(next))
+                error
+                    .next
+                    .as_ref()
+                    .map_or_else(|| "See the message.".into(), |next| self.voice.hint(next))
             )
         });
         self.add(if passed { "ok" } else { "problem" }, subject, finding);
@@ -49,27 +54,41 @@ impl Findings {
     }
 }
 
-pub fn doctor(session: &Session) -> Result<Exit> {
-    let destination = session.destination();
-    let mut findings = Findings { voice: session.voice(), rows: Vec::new() };
+pub fn doctor(invocation: &Invocation) -> Result<Exit> {
+    let destination = invocation.destination();
+    let mut findings = Findings {
+        voice: invocation.voice(),
+        rows: Vec::new(),
+    };
     let can_go_on = match destination {
-        Ok(Destination::Remote(target)) => {
-            findings.check("remote", session.ask(Request::Names).map(|_| format!("{} answers.", target.base())))
+        Ok(Destination::Remote(target)) => findings.check(
+            "remote",
+            invocation
+                .ask(Request::Names)
+                .map(|_| format!("{} answers.", target.base())),
+        ),
+        Ok(_) => {
+            local_files(invocation, &mut findings) && findings.check("runtime", runtime(invocation))
         }
-        Ok(_) => local_files(session, &mut findings) && findings.check("runtime", runtime(session)),
         Err(error) => findings.check("target", Err(error)),
     };
     if can_go_on {
-        let checked = backends(session, &mut findings);
+        let checked = backends(invocation, &mut findings);
         findings.only_if_wrong("servers", checked);
     }
     console::print_own(&terminal::table(&["", "check", "finding"], &findings.rows))?;
-    Ok(if findings.rows.iter().any(|row| row[0] == "problem") { Exit::Findings } else { Exit::Success })
+    Ok(if findings.rows.iter().any(|row| row[0] == "problem") {
+        Exit::Findings
+    } else {
+        Exit::Success
+    })
 }
 
-fn local_files(session: &Session, findings: &mut Findings) -> bool {
-    let paths = &session.paths;
-    let of_project = session.asker().and_then(|asker| project::servers(asker.caller.directory(), paths));
+fn local_files(invocation: &Invocation, findings: &mut Findings) -> bool {
+    let paths = &invocation.paths;
+    let of_project = invocation
+        .caller()
+        .and_then(|caller| project::servers(caller.environment.directory(), paths));
     if matches!(of_project, Ok(ProjectServers::Untrusted)) {
         findings.add(
             "note",
@@ -85,25 +104,41 @@ fn local_files(session: &Session, findings: &mut Findings) -> bool {
         "config",
         config
             .as_ref()
-            .map(|config| format!("{} has {} servers.", paths.file.display(), config.servers.len()))
+            .map(|config| {
+                format!(
+                    "{} has {} servers.",
+                    paths.file.display(),
+                    config.servers.len()
+                )
+            })
             .map_err(Clone::clone),
     );
     findings.only_if_wrong(
         "presets",
-        Presets::read(paths)
-            .and_then(|presets| presets.names().into_iter().try_for_each(|name| presets.get(name).map(drop))),
+        Presets::read(paths).and_then(|presets| {
+            presets
+                .names()
+                .into_iter()
+                .try_for_each(|name| presets.get(name).map(drop))
+        }),
     );
     findings.only_if_wrong("tokens", Tokens::read(paths));
     findings.only_if_wrong("credentials", Credentials::read(paths));
     findings.only_if_wrong("targets", Targets::read(paths));
 
     let config = config.unwrap_or_default();
-    let holds_values =
-        config.servers.values().flat_map(|server| &server.entry).any(|entry| entry.summary().contains(MASK));
-    for file in [Some(paths.beside_config(".env")), holds_values.then(|| paths.file.clone())]
-        .into_iter()
-        .flatten()
-        .filter(|file| platform::is_open_to_others(file))
+    let holds_values = config
+        .servers
+        .values()
+        .flat_map(|server| &server.entry)
+        .any(|entry| entry.summary().contains(MASK));
+    for file in [
+        Some(paths.beside_config(".env")),
+        holds_values.then(|| paths.file.clone()),
+    ]
+    .into_iter()
+    .flatten()
+    .filter(|file| os::is_open_to_others(file))
     {
         findings.add(
             "note",
@@ -116,33 +151,55 @@ fn local_files(session: &Session, findings: &mut Findings) -> bool {
         );
     }
     if let Some(folder) = config.settings.model_folder(paths) {
-        findings.check("model", semantic::check(&folder).map(|()| format!("{} runs.", folder.display())));
+        findings.check(
+            "model",
+            semantic::check(&folder).map(|()| format!("{} runs.", folder.display())),
+        );
     }
     is_readable
 }
 
-fn runtime(session: &Session) -> Result<String> {
-    session.ask(Request::Names)?;
-    match client::status(&session.paths)? {
-        Some(info) if info.version != crate::VERSION => {
-            Err(Error::failed(format!("It is toolspan {}, and this is {}.", info.version, crate::VERSION))
-                .command("serve --restart"))
-        }
+fn runtime(invocation: &Invocation) -> Result<String> {
+    invocation.ask(Request::Names)?;
+    match connect::status(&invocation.paths)? {
+        Some(info) if info.version != crate::VERSION => Err(Error::failed(format!(
+            "It is toolspan {}, and this is {}.",
+            info.version,
+            crate::VERSION
+        ))
+        .command("serve --restart")),
         Some(info) => Ok(format!("It is running, with pid {}.", info.pid)),
         None => Ok("It is not used.".into()),
     }
 }
 
 /// A real handshake with each finds missing commands and unset variables as a call would.
-fn backends(session: &Session, findings: &mut Findings) -> Result<()> {
-    let list: ServerList = session.report(Request::Inspect(Default::default()))?;
-    for state in list.servers.iter().map(|summary| &summary.state).filter(|state| state.status != Status::Disabled) {
-        let wait = Request::Wait { server: Some(state.server.clone()), timeout_ms: 30_000 };
-        findings.check(&state.server, session.report(wait).map(|wait| connects(&wait)));
+fn backends(invocation: &Invocation, findings: &mut Findings) -> Result<()> {
+    let list: ServerList = invocation.report(Request::Inspect(Default::default()))?;
+    for state in list
+        .servers
+        .iter()
+        .map(|summary| &summary.state)
+        .filter(|state| state.status != Status::Disabled)
+    {
+        let wait = Request::Wait {
+            server: Some(state.server.clone()),
+            timeout_ms: 30_000,
+        };
+        findings.check(
+            &state.server,
+            invocation.report(wait).map(|wait| connects(&wait)),
+        );
     }
     Ok(())
 }
 
 pub fn connects(wait: &WaitReport) -> String {
-    format!("It connects, with {} tools.", wait.servers.iter().map(|server| server.tool_count).sum::<usize>())
+    format!(
+        "It connects, with {} tools.",
+        wait.servers
+            .iter()
+            .map(|server| server.tool_count)
+            .sum::<usize>()
+    )
 }

@@ -7,11 +7,10 @@ mod sources;
 use clap::Args;
 use plan::Plan;
 
-use super::session::Session;
+use super::invocation::Invocation;
 use super::{console, dialogue};
-use crate::config::Document;
-use crate::config::edit::{self};
-use crate::model::{Error, Result};
+use crate::api::{Error, Result};
+use crate::config::{Document, edit};
 
 #[derive(Args)]
 pub struct ImportArgs {
@@ -26,15 +25,18 @@ pub struct ImportArgs {
     yes: bool,
 }
 
-pub fn import(session: &Session, args: ImportArgs) -> Result<()> {
-    let (paths, root) = (&session.paths, session.asker()?.caller.directory().to_owned());
+pub fn import(invocation: &Invocation, args: ImportArgs) -> Result<()> {
+    let (paths, root) = (
+        &invocation.paths,
+        invocation.caller()?.environment.directory().to_owned(),
+    );
     let own = Document::read(&paths.file)?.map_or_else(|| Document::parse(&paths.file, ""), Ok)?;
     let mut plan = Plan::new(&own)?;
     let sources = sources::find(args.source.as_deref(), &root, &mut plan.lines)?;
     for source in sources.iter().filter(|source| source.path != paths.file) {
         plan.lines.push(format!("{}:", source.path.display()));
         // Among several clients, one broken file must not hold up the rest.
-        match plan.add_file(session, source, &own, &root) {
+        match plan.add_file(invocation, source, &own, &root) {
             Err(error) if sources.len() > 1 => plan.lines.push(format!("  not read: {error}")),
             outcome => outcome?,
         }
@@ -49,12 +51,15 @@ pub fn import(session: &Session, args: ImportArgs) -> Result<()> {
     dialogue::agree(&format!("Add these to {}?", paths.file.display()), args.yes)?;
     edit::apply(&paths.file, |now| match now.value == own.value {
         true => Ok(plan.config),
-        false => Err(Error::failed("The config has changed meanwhile, so nothing was added.").command("import")),
+        false => Err(
+            Error::failed("The config has changed meanwhile, so nothing was added.")
+                .command("import"),
+        ),
     })?;
     plan.extras.apply(paths)?;
     console::print(&format!(
         "Imported into {}. Next, run {}.",
         paths.file.display(),
-        session.voice().command("inspect")
+        invocation.voice().command("inspect")
     ))
 }

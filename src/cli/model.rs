@@ -8,11 +8,11 @@ use clap::Subcommand;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::console;
-use super::session::Session;
+use super::invocation::Invocation;
+use crate::api::{Error, Result};
+use crate::client::{Fault, web};
 use crate::engine::semantic::{self, MODEL_FILES};
-use crate::model::{Error, Result};
-use crate::platform::{self, files};
-use crate::transport::{Fault, web};
+use crate::os::{self, files};
 
 /// all-MiniLM-L6-v2 as ONNX with 8-bit weights.
 const REPOSITORY: &str = "Xenova/all-MiniLM-L6-v2";
@@ -28,8 +28,8 @@ pub enum ModelCommand {
     Remove,
 }
 
-pub fn dispatch(session: &Session, command: ModelCommand) -> Result<()> {
-    let folder = session.paths.pulled_model();
+pub fn dispatch(invocation: &Invocation, command: ModelCommand) -> Result<()> {
+    let folder = invocation.paths.pulled_model();
     let remove = || {
         if folder.exists() {
             std::fs::remove_dir_all(&folder).map_err(|error| Error::file("remove", &folder, error))
@@ -46,15 +46,17 @@ pub fn dispatch(session: &Session, command: ModelCommand) -> Result<()> {
             let parent = folder.parent().unwrap_or(&folder);
             files::create_private_dir(parent)?;
             // The folder appears only when it is whole and the model has run.
-            let partial = tempfile::tempdir_in(parent).map_err(|error| Error::file("write to", parent, error))?;
+            let partial = tempfile::tempdir_in(parent)
+                .map_err(|error| Error::file("write to", parent, error))?;
             let [network, .., tokenizer] = MODEL_FILES;
-            platform::block_on(async {
-                download(session, tokenizer, partial.path()).await?;
-                download(session, network, partial.path()).await
+            os::block_on(async {
+                download(invocation, tokenizer, partial.path()).await?;
+                download(invocation, network, partial.path()).await
             })?;
             semantic::check(partial.path())?;
             remove()?;
-            std::fs::rename(partial.path(), &folder).map_err(|error| Error::file("create", &folder, error))?;
+            std::fs::rename(partial.path(), &folder)
+                .map_err(|error| Error::file("create", &folder, error))?;
             console::print(&format!(
                 "The model is in {}. Search uses it as soon as it has read your tools.",
                 folder.display()
@@ -63,16 +65,19 @@ pub fn dispatch(session: &Session, command: ModelCommand) -> Result<()> {
     }
 }
 
-async fn download(session: &Session, name: &str, folder: &Path) -> Result<()> {
+async fn download(invocation: &Invocation, name: &str, folder: &Path) -> Result<()> {
     let failed = |cause: String| {
         Error::failed(format!("The download of {name} failed: {cause}."))
             .advice("Try again, or set embeddingModel in the config to a folder with the model.")
     };
     let broken = |error| failed(format!("the server {}", Fault::of_http_error(error)));
     let hub = std::env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into());
-    let url = url::Url::parse(&format!("{}/{REPOSITORY}/resolve/main/{name}", hub.trim_end_matches('/')))
-        .map_err(|_| failed("HF_ENDPOINT is not an address".into()))?;
-    let client = web::client(&url, &session.asker()?.caller.env)
+    let url = url::Url::parse(&format!(
+        "{}/{REPOSITORY}/resolve/main/{name}",
+        hub.trim_end_matches('/')
+    ))
+    .map_err(|_| failed("HF_ENDPOINT is not an address".into()))?;
+    let client = web::client(&url, &invocation.caller()?.environment.variables)
         .map_err(failed)?
         .read_timeout(Duration::from_secs(300))
         .build()
@@ -81,12 +86,18 @@ async fn download(session: &Session, name: &str, folder: &Path) -> Result<()> {
     if !response.status().is_success() {
         return Err(failed(format!("HTTP {}", response.status())));
     }
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}").expect("the template is valid");
-    let bar = ProgressBar::new(response.content_length().unwrap_or(0)).with_style(style).with_message(name.to_owned());
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}")
+        .expect("the template is valid");
+    let bar = ProgressBar::new(response.content_length().unwrap_or(0))
+        .with_style(style)
+        .with_message(name.to_owned());
     let path = folder.join(name.rsplit('/').next().unwrap_or(name));
-    let mut file = bar.wrap_write(std::fs::File::create(&path).map_err(|error| Error::file("create", &path, error))?);
+    let mut file = bar.wrap_write(
+        std::fs::File::create(&path).map_err(|error| Error::file("create", &path, error))?,
+    );
     while let Some(chunk) = response.chunk().await.map_err(broken)? {
-        file.write_all(&chunk).map_err(|error| Error::file("write", &path, error))?;
+        file.write_all(&chunk)
+            .map_err(|error| Error::file("write", &path, error))?;
     }
     bar.finish_and_clear();
     Ok(())

@@ -3,9 +3,9 @@
 use clap::Args;
 use clap_complete::ArgValueCompleter;
 
-use super::session::Session;
+use super::invocation::Invocation;
 use super::{complete, console};
-use crate::model::{Inspect, Report, Request, Result, Search, ServerList};
+use crate::api::{Inspect, Report, Request, Result, Search, ServerList};
 use crate::render::{self, Format};
 
 #[derive(Args)]
@@ -77,12 +77,12 @@ pub struct WaitArgs {
     format: Option<Format>,
 }
 
-pub fn instructions(session: &Session) -> Result<()> {
-    let list: ServerList = session.report(Request::Instructions)?;
-    console::print(&render::instructions(&list, &session.voice()))
+pub fn instructions(invocation: &Invocation) -> Result<()> {
+    let list: ServerList = invocation.report(Request::Instructions)?;
+    console::print(&render::instructions(&list, &invocation.voice()))
 }
 
-pub fn inspect(session: &Session, args: InspectArgs) -> Result<()> {
+pub fn inspect(invocation: &Invocation, args: InspectArgs) -> Result<()> {
     let inspect = Inspect {
         target: args.target,
         search: args.search,
@@ -95,12 +95,12 @@ pub fn inspect(session: &Session, args: InspectArgs) -> Result<()> {
         r#match: args.r#match,
         select: args.select,
     };
-    show(session, Request::Inspect(inspect), args.format)
+    show(invocation, Request::Inspect(inspect), args.format)
 }
 
-pub fn search(session: &Session, args: SearchArgs) -> Result<()> {
+pub fn search(invocation: &Invocation, args: SearchArgs) -> Result<()> {
     show(
-        session,
+        invocation,
         Request::Search(Search {
             query: args.words.join(" "),
             server: args.server,
@@ -111,16 +111,23 @@ pub fn search(session: &Session, args: SearchArgs) -> Result<()> {
     )
 }
 
-pub fn wait(session: &Session, args: WaitArgs) -> Result<()> {
-    show(session, Request::Wait { server: args.server, timeout_ms: args.timeout }, args.format)
+pub fn wait(invocation: &Invocation, args: WaitArgs) -> Result<()> {
+    show(
+        invocation,
+        Request::Wait {
+            server: args.server,
+            timeout_ms: args.timeout,
+        },
+        args.format,
+    )
 }
 
-pub fn show(session: &Session, request: Request, format: Option<Format>) -> Result<()> {
-    print(session, &session.report(request)?, format)
+pub fn show(invocation: &Invocation, request: Request, format: Option<Format>) -> Result<()> {
+    print(invocation, &invocation.report(request)?, format)
 }
 
-pub fn print(session: &Session, report: &Report, format: Option<Format>) -> Result<()> {
-    let text = render::report(report, format, &session.voice());
+pub fn print(invocation: &Invocation, report: &Report, format: Option<Format>) -> Result<()> {
+    let text = render::report(report, format, &invocation.voice());
     // An outline has escaped its own text, and added colour.
     if format == Some(Format::Text) && !matches!(report, Report::Excerpt(_)) {
         console::print_own(&text)

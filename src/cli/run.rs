@@ -7,11 +7,15 @@ mod output;
 use clap::Args;
 use clap_complete::ArgValueCompleter;
 use input::input;
-use output::{Output, ResultFormat, rendered};
+use output::{OutputArgs, ResultFormat, rendered};
 
-use super::session::Session;
-use super::{Exit, complete, console, query};
-use crate::model::{self, Bound, Call, CallOptions, Delivery, Json, Outcome, Reply, Request, Result, ToolRef};
+use super::exit::Exit;
+use super::invocation::Invocation;
+use super::{complete, console, query};
+use crate::api::{
+    Bound, Call, CallOptions, Delivery, Reply, Request, Result, ToolRef, ToolResult, checked_trace,
+};
+use crate::json::{Json, Object};
 use crate::render::{self, Format};
 
 #[derive(Args)]
@@ -49,7 +53,7 @@ pub struct RunArgs {
     #[arg(long, value_name = "N", default_value_t = 2000)]
     max_chars: usize,
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
 #[derive(Args)]
@@ -57,28 +61,35 @@ pub struct ReadArgs {
     /// The link, as the result gave it
     uri: String,
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
-pub fn run(session: &Session, args: RunArgs) -> Result<Exit> {
+pub fn run(invocation: &Invocation, args: RunArgs) -> Result<Exit> {
     let format = args.output.format();
-    let reply = call(&args).and_then(|call| session.ask(Request::Run(call)));
-    let ran = match reply.map_err(|error| error.or_delivered(Delivery::NotSent))? {
-        Reply::Ran(ran) => ran,
+    let reply = call(&args).and_then(|call| invocation.ask(Request::Run(call)));
+    let output = match reply.map_err(|error| error.or_delivered(Delivery::NotSent))? {
+        Reply::Output(output) => output,
         Reply::Report(dry_run) => {
-            return query::print(session, &dry_run, (format == Some(ResultFormat::Json)).then_some(Format::Json))
-                .map(|()| Exit::Success);
+            return query::print(
+                invocation,
+                &dry_run,
+                (format == Some(ResultFormat::Json)).then_some(Format::Json),
+            )
+            .map(|()| Exit::Success);
         }
     };
-    for notice in &ran.notices {
+    for notice in &output.notices {
         console::note(&format!("toolspan: {notice}"));
     }
-    let text = rendered(session, &ran, &args.output, args.max_chars);
-    if !ran.outcome.is_error() {
-        return console::print(&text).map(|()| Exit::Success).map_err(|error| error.delivered(Delivery::Answered));
+    let text = rendered(invocation, &output, &args.output, args.max_chars);
+    if !output.result.is_error() {
+        return console::print(&text)
+            .map(|()| Exit::Success)
+            .map_err(|error| error.delivered(Delivery::Answered));
     }
     console::note(&text);
-    if let Some(guidance) = render::eof::guidance(&ran, &session.voice()).filter(|_| format != Some(ResultFormat::Json))
+    if let Some(guidance) = render::eof::guidance(&output, &invocation.voice())
+        .filter(|_| format != Some(ResultFormat::Json))
     {
         console::note(&format!("\n{guidance}"));
     }
@@ -86,21 +97,46 @@ pub fn run(session: &Session, args: RunArgs) -> Result<Exit> {
 }
 
 fn call(args: &RunArgs) -> Result<Call> {
-    let RunArgs { wait, timeout, no_validate, dry_run, yes: confirmed, max_chars, .. } = *args;
+    let RunArgs {
+        wait,
+        timeout,
+        no_validate,
+        dry_run,
+        yes: confirmed,
+        max_chars,
+        ..
+    } = *args;
     Ok(Call {
         tool: ToolRef::parse(&args.tool)?,
         input: input(args)?,
-        options: CallOptions { wait, timeout, select: args.select.clone(), no_validate, dry_run, confirmed },
+        options: CallOptions {
+            wait,
+            timeout,
+            select: args.select.clone(),
+            no_validate,
+            dry_run,
+            confirmed,
+        },
         bound: (args.output.format() == Some(ResultFormat::Compact) && max_chars > 0)
             .then_some(Bound::Chars(max_chars)),
-        trace: std::env::var("TRACEPARENT").ok().as_deref().and_then(model::checked_trace),
+        trace: std::env::var("TRACEPARENT")
+            .ok()
+            .as_deref()
+            .and_then(checked_trace),
     })
 }
 
-pub fn read(session: &Session, args: ReadArgs) -> Result<()> {
-    let mut ran = session.ask(Request::Read { uri: args.uri })?.into_ran()?;
+pub fn read(invocation: &Invocation, args: ReadArgs) -> Result<()> {
+    let mut output = invocation
+        .ask(Request::Read { uri: args.uri })?
+        .into_output()?;
     // A resource's contents have the fields of content blocks.
-    let contents = ran.outcome.0.get("contents").cloned().unwrap_or_else(|| Json::array([]));
-    ran.outcome = Outcome(model::Object::default().with("content", contents));
-    console::print(&rendered(session, &ran, &args.output, 0))
+    let contents = output
+        .result
+        .0
+        .get("contents")
+        .cloned()
+        .unwrap_or_else(|| Json::array([]));
+    output.result = ToolResult(Object::default().with("content", contents));
+    console::print(&rendered(invocation, &output, &args.output, 0))
 }

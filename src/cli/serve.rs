@@ -11,11 +11,11 @@ use clap::{Args, ValueEnum};
 pub use over_stdio::stdio;
 
 use super::console;
-use super::session::Session;
+use super::invocation::Invocation;
+use crate::api::{Code, Result};
 use crate::config::Paths;
 use crate::mcp;
-use crate::model::{Code, Result};
-use crate::runtime::{Info, client};
+use crate::runtime::{Info, connect};
 
 #[derive(Args)]
 #[command(group = clap::ArgGroup::new("lifecycle").args(["background", "status", "stop", "restart"]))]
@@ -76,40 +76,58 @@ pub struct FaceArgs {
 
 impl From<FaceArgs> for mcp::Options {
     fn from(args: FaceArgs) -> Self {
-        Self { max_result_bytes: args.max_result_bytes, args_as_string: args.args_as_string }
+        Self {
+            max_result_bytes: args.max_result_bytes,
+            args_as_string: args.args_as_string,
+        }
     }
 }
 
-pub fn serve(session: &Session, args: ServeArgs) -> Result<()> {
-    let paths = &session.paths;
+pub fn serve(invocation: &Invocation, args: ServeArgs) -> Result<()> {
+    let paths = &invocation.paths;
     if args.status {
         let stopped = || {
             Code::LocalRuntimeUnavailable
                 .because("The runtime is not running.")
                 .advice("It starts with the next command that needs it.")
         };
-        console::print(&describe(&client::status(paths)?.ok_or_else(stopped)?, paths))
+        console::print(&describe(
+            &connect::status(paths)?.ok_or_else(stopped)?,
+            paths,
+        ))
     } else if args.stop {
-        console::print(&client::stop(paths)?.map_or_else(
+        console::print(&connect::stop(paths)?.map_or_else(
             || "The runtime is not running.".into(),
             |info| format!("Stopped the runtime (pid {}).", info.pid),
         ))
     } else if args.restart {
-        match client::stop(paths)?.and_then(|info| info.serving) {
+        match connect::stop(paths)?.and_then(|info| info.serving) {
             Some(serving) => background::start(paths, &serving.arguments, &serving.directory),
-            None => console::print(&client::start(paths)?.map(|info| describe(&info, paths)).unwrap_or_default()),
+            None => console::print(
+                &connect::start(paths)?
+                    .map(|info| describe(&info, paths))
+                    .unwrap_or_default(),
+            ),
         }
     } else if args.transport == Transport::Stdio {
-        stdio(session, args.face)
+        stdio(invocation, args.face)
     } else if args.background {
-        background::start(paths, &background::own_arguments(session), Path::new("."))
+        background::start(
+            paths,
+            &background::own_arguments(invocation),
+            Path::new("."),
+        )
     } else {
-        over_http::serve(session, &args)
+        over_http::serve(invocation, &args)
     }
 }
 
 fn describe(info: &Info, paths: &Paths) -> String {
-    let url = info.serving.as_ref().map(|serving| format!("\nurl: {}", serving.url)).unwrap_or_default();
+    let url = info
+        .serving
+        .as_ref()
+        .map(|serving| format!("\nurl: {}", serving.url))
+        .unwrap_or_default();
     format!(
         "status: running\npid: {}\nversion: {}\nbackends: {}{url}\nconfig: {}\nlog: {}",
         info.pid,

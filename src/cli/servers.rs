@@ -8,14 +8,14 @@ use clap::{Args, Subcommand};
 use clap_complete::ArgValueCompleter;
 use serde_json::{Value, json};
 
-use super::session::Session;
+use super::invocation::Invocation;
 use super::{complete, console, cost, login, query};
+use crate::api::{Code, Logs, Request, Restart, Result};
+use crate::backend::no_config;
 use crate::config::edit::{self, Change};
 use crate::config::{self, Config};
-use crate::model::text::{self};
-use crate::model::{Code, Logs, Request, Restart, Result};
 use crate::render::Format;
-use crate::source::local::no_config;
+use crate::text;
 
 #[derive(Subcommand)]
 #[command(defer = true)]
@@ -58,7 +58,9 @@ pub enum McpCommand {
         follow: bool,
     },
     /// Restart one backend. This interrupts its calls
-    #[command(after_help = "Example:\n  toolspan mcp restart git --context team --confirm-non-loopback")]
+    #[command(
+        after_help = "Example:\n  toolspan mcp restart git --context team --confirm-non-loopback"
+    )]
     Restart {
         #[command(flatten)]
         server: Named,
@@ -96,42 +98,75 @@ pub struct Named {
     name: String,
 }
 
-pub fn dispatch(session: &Session, command: McpCommand) -> Result<()> {
+pub fn dispatch(invocation: &Invocation, command: McpCommand) -> Result<()> {
     match command {
-        McpCommand::Add(args) => add::add(session, &args),
-        McpCommand::List { format } => list(session, format),
-        McpCommand::Remove(server) => change(session, &server.name, "Removed", |keys, _| Change::remove(keys)),
-        McpCommand::Enable(server) => change(session, &server.name, "Enabled", |keys, entry| switch(keys, entry, true)),
+        McpCommand::Add(args) => add::add(invocation, &args),
+        McpCommand::List { format } => list(invocation, format),
+        McpCommand::Remove(server) => change(invocation, &server.name, "Removed", |keys, _| {
+            Change::remove(keys)
+        }),
+        McpCommand::Enable(server) => change(invocation, &server.name, "Enabled", |keys, entry| {
+            switch(keys, entry, true)
+        }),
         McpCommand::Disable(server) => {
-            change(session, &server.name, "Disabled", |keys, entry| switch(keys, entry, false))
+            change(invocation, &server.name, "Disabled", |keys, entry| {
+                switch(keys, entry, false)
+            })
         }
-        McpCommand::Status { name, format } => query::show(session, Request::Status { server: name }, Some(format)),
-        McpCommand::Logs { server, follow } => logs(session, &server.name, follow),
-        McpCommand::Restart { server, instance, confirm_non_loopback } => {
-            session.ask(Request::Restart(Restart { server: server.name.clone(), instance, confirm_non_loopback }))?;
+        McpCommand::Status { name, format } => {
+            query::show(invocation, Request::Status { server: name }, Some(format))
+        }
+        McpCommand::Logs { server, follow } => logs(invocation, &server.name, follow),
+        McpCommand::Restart {
+            server,
+            instance,
+            confirm_non_loopback,
+        } => {
+            invocation.ask(Request::Restart(Restart {
+                server: server.name.clone(),
+                instance,
+                confirm_non_loopback,
+            }))?;
             console::print(&format!("Restarted {}.", server.name))
         }
         McpCommand::Login { server, no_browser } => login::log_in(
-            session,
+            invocation,
             &server.name,
-            if no_browser { login::Browser::Elsewhere } else { login::Browser::Here },
+            if no_browser {
+                login::Browser::Elsewhere
+            } else {
+                login::Browser::Here
+            },
         ),
-        McpCommand::Logout(server) => login::log_out(session, &server.name),
-        McpCommand::Tokens { format } => cost::compare(session, format),
+        McpCommand::Logout(server) => login::log_out(invocation, &server.name),
+        McpCommand::Tokens { format } => cost::compare(invocation, format),
     }
 }
 
-fn change(session: &Session, name: &str, done: &str, change: impl FnOnce(&[String], &Value) -> Change) -> Result<()> {
-    if !session.paths.file.exists() {
-        return Err(no_config(&session.paths));
+fn change(
+    invocation: &Invocation,
+    name: &str,
+    done: &str,
+    change: impl FnOnce(&[String], &Value) -> Change,
+) -> Result<()> {
+    if !invocation.paths.file.exists() {
+        return Err(no_config(&invocation.paths));
     }
-    edit::apply(&session.paths.file, |document| {
+    edit::apply(&invocation.paths.file, |document| {
         let servers = Config::from(document, None)?.servers;
         let offer = text::did_you_mean(&text::nearest(name, servers.keys().map(String::as_str)));
         let server = servers.get(name).ok_or_else(|| {
-            Code::ServerNotFound.because(format!("The config has no server `{name}`.{offer}")).command("mcp list")
+            Code::ServerNotFound
+                .because(format!("The config has no server `{name}`.{offer}"))
+                .command("mcp list")
         })?;
-        Ok(vec![change(&server.path, server.path.iter().fold(&document.value, |value, key| &value[key]))])
+        Ok(vec![change(
+            &server.path,
+            server
+                .path
+                .iter()
+                .fold(&document.value, |value, key| &value[key]),
+        )])
     })?;
     console::print(&format!("{done} {name}."))
 }
@@ -146,24 +181,44 @@ fn switch(keys: &[String], entry: &Value, is_on: bool) -> Change {
     }
 }
 
-fn list(session: &Session, format: Format) -> Result<()> {
-    let config = Config::read(&session.paths.file, None)?.ok_or_else(|| no_config(&session.paths))?;
-    let filter = config::presets::Preset::selected(session.scope.selector.as_ref(), &session.paths)?.filter;
+fn list(invocation: &Invocation, format: Format) -> Result<()> {
+    let config =
+        Config::read(&invocation.paths.file, None)?.ok_or_else(|| no_config(&invocation.paths))?;
+    let filter = config::presets::Preset::selected(
+        invocation.restriction.selector.as_ref(),
+        &invocation.paths,
+    )?
+    .filter;
     let row = |server: &config::Server| {
         let (state, runs) = match &server.entry {
-            Ok(entry) => (if server.is_switched_off { "disabled" } else { "enabled" }, entry.summary()),
+            Ok(entry) => (
+                if server.is_switched_off {
+                    "disabled"
+                } else {
+                    "enabled"
+                },
+                entry.summary(),
+            ),
             Err(error) => ("invalid", error.message.clone()),
         };
         json!({ "server": server.name, "type": server.kind, "state": state, "tags": server.tags.join(","), "runs": runs })
     };
-    let servers: Vec<_> = config.servers.values().filter(|server| filter.matches(&server.tags)).map(row).collect();
+    let servers: Vec<_> = config
+        .servers
+        .values()
+        .filter(|server| filter.matches(&server.tags))
+        .map(row)
+        .collect();
     console::print_records(json!({ "servers": servers }), format)
 }
 
-fn logs(session: &Session, name: &str, follow: bool) -> Result<()> {
+fn logs(invocation: &Invocation, name: &str, follow: bool) -> Result<()> {
     let mut after = 0;
     loop {
-        let logs: Logs = session.report(Request::Logs { server: name.into(), after })?;
+        let logs: Logs = invocation.report(Request::Logs {
+            server: name.into(),
+            after,
+        })?;
         console::print(&logs.lines.join("\n"))?;
         if !follow {
             return Ok(());

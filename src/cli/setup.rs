@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 
 use super::console;
-use super::session::Session;
-use crate::config::clients::Client;
+use super::invocation::Invocation;
+use crate::api::{Error, Result};
+use crate::config::clients::ClientApp;
 use crate::config::edit::{self, Change};
-use crate::model::{Error, Result};
-use crate::platform::files;
+use crate::os::files;
 use crate::render::PLAYBOOK;
 
 const BEGIN: &str = "<!-- toolspan: begin -->";
@@ -26,10 +26,10 @@ pub struct SetupArgs {
     codex: bool,
     /// Add toolspan to this client's MCP servers
     #[arg(long)]
-    client: Vec<Client>,
+    client: Vec<ClientApp>,
     /// For the user, for this repository, or both
     #[arg(long, default_value = "global")]
-    scope: Reach,
+    scope: Level,
     /// Show what would change
     #[arg(long)]
     dry_run: bool,
@@ -39,47 +39,73 @@ pub struct SetupArgs {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Reach {
+enum Level {
     Global,
     Repo,
     All,
 }
 
-pub fn setup(session: &Session, args: SetupArgs) -> Result<()> {
-    let root = session.asker()?.caller.directory().to_owned();
+pub fn setup(invocation: &Invocation, args: SetupArgs) -> Result<()> {
+    let root = invocation.caller()?.environment.directory().to_owned();
     let places = |global: Option<PathBuf>, repo: Option<PathBuf>| {
         global
-            .filter(|_| args.scope != Reach::Repo)
-            .map(|path| (path, Reach::Global))
+            .filter(|_| args.scope != Level::Repo)
+            .map(|path| (path, Level::Global))
             .into_iter()
-            .chain(repo.filter(|_| args.scope != Reach::Global).map(|path| (path, Reach::Repo)))
+            .chain(
+                repo.filter(|_| args.scope != Level::Global)
+                    .map(|path| (path, Level::Repo)),
+            )
     };
-    let claude = args
-        .claude
-        .then(|| places(std::env::home_dir().map(|home| home.join(".claude/CLAUDE.md")), Some(root.join("CLAUDE.md"))));
+    let claude = args.claude.then(|| {
+        places(
+            std::env::home_dir().map(|home| home.join(".claude/CLAUDE.md")),
+            Some(root.join("CLAUDE.md")),
+        )
+    });
     let codex = args.codex.then(|| {
         places(
-            Client::Codex.user_files().first().map(|config| config.with_file_name("AGENTS.md")),
+            ClientApp::Codex
+                .user_files()
+                .first()
+                .map(|config| config.with_file_name("AGENTS.md")),
             Some(root.join("AGENTS.md")),
         )
     });
     for (path, _) in claude.into_iter().chain(codex).flatten() {
-        rewrite(&path, &args, PLAYBOOK, |text| with_playbook(&path, text, !args.undo))?;
+        rewrite(&path, &args, PLAYBOOK, |text| {
+            with_playbook(&path, text, !args.undo)
+        })?;
     }
 
-    let _ = session.destination();
-    let arguments = [vec!["serve".into(), "--transport".into(), "stdio".into()], session.arguments()].concat();
+    let _ = invocation.destination();
+    let arguments = [
+        vec!["serve".into(), "--transport".into(), "stdio".into()],
+        invocation.arguments(),
+    ]
+    .concat();
     for client in &args.client {
-        let in_use = |files: Vec<PathBuf>| files.iter().find(|file| file.exists()).or(files.first()).cloned();
-        let mut paths = places(in_use(client.user_files()), in_use(client.project_files(&root))).peekable();
+        let in_use = |files: Vec<PathBuf>| {
+            files
+                .iter()
+                .find(|file| file.exists())
+                .or(files.first())
+                .cloned()
+        };
+        let mut paths = places(
+            in_use(client.user_files()),
+            in_use(client.project_files(&root)),
+        )
+        .peekable();
         paths.peek().ok_or_else(|| {
-            Error::usage(format!("{client} has no config for a repository.")).advice("Use --scope global.")
+            Error::usage(format!("{client} has no config for a repository."))
+                .advice("Use --scope global.")
         })?;
         for (path, reach) in paths {
             // A desktop client does not see the shell's PATH, and a repository's file must work on other machines.
             let program = std::env::current_exe()
                 .ok()
-                .filter(|_| reach == Reach::Global)
+                .filter(|_| reach == Level::Global)
                 .map_or_else(|| "toolspan".into(), |path| path.display().to_string());
             let plan = |document: &crate::config::Document| {
                 let (section, entry) = client.entry(&document.value, &program, &arguments);
@@ -90,20 +116,30 @@ pub fn setup(session: &Session, args: SetupArgs) -> Result<()> {
                     // Whatever else the user has put in the entry stays.
                     Some(fields) => fields
                         .iter()
-                        .map(|(key, value)| Change::set(&[&keys[..], &[key]].concat(), value.clone()))
+                        .map(|(key, value)| {
+                            Change::set(&[&keys[..], &[key]].concat(), value.clone())
+                        })
                         .collect(),
                     None => vec![Change::set(&keys, entry)],
                 })
             };
-            rewrite(&path, &args, &format!("toolspan: {program} {}", arguments.join(" ")), |text| {
-                edit::changed(&path, text, plan)
-            })?;
+            rewrite(
+                &path,
+                &args,
+                &format!("toolspan: {program} {}", arguments.join(" ")),
+                |text| edit::changed(&path, text, plan),
+            )?;
         }
     }
     Ok(())
 }
 
-fn rewrite(path: &Path, args: &SetupArgs, addition: &str, change: impl Fn(&str) -> Result<String>) -> Result<()> {
+fn rewrite(
+    path: &Path,
+    args: &SetupArgs,
+    addition: &str,
+    change: impl Fn(&str) -> Result<String>,
+) -> Result<()> {
     let old = files::read_text(path)?.unwrap_or_default();
     let (new, shown) = (change(&old)?, path.display());
     console::print(&match (new == old, args.dry_run, args.undo) {
@@ -114,9 +150,8 @@ fn rewrite(path: &Path, args: &SetupArgs, addition: &str, change: impl Fn(&str) 
             std::fs::remove_file(path).map_err(|error| Error::file("remove", path, error))?;
             format!("Removed: {shown}")
         }
-        (false, false, _) => {
-            files::edit(path, |text| change(text.unwrap_or_default())).map(|_| format!("Updated: {shown}"))?
-        }
+        (false, false, _) => files::edit(path, |text| change(text.unwrap_or_default()))
+            .map(|_| format!("Updated: {shown}"))?,
     })
 }
 
@@ -126,7 +161,10 @@ fn with_playbook(path: &Path, text: &str, is_wanted: bool) -> Result<String> {
     let block = format!("{BEGIN}\n## MCP tools\n\n{PLAYBOOK}\n{END}").replace('\n', newline);
     let Some((before, rest)) = text.split_once(BEGIN) else {
         return Ok(if is_wanted {
-            format!("{text}{}{block}{newline}", if text.is_empty() { "" } else { newline })
+            format!(
+                "{text}{}{block}{newline}",
+                if text.is_empty() { "" } else { newline }
+            )
         } else {
             text.into()
         });
@@ -141,6 +179,9 @@ fn with_playbook(path: &Path, text: &str, is_wanted: bool) -> Result<String> {
     let after = after.strip_prefix(newline).unwrap_or(after);
     Ok(format!(
         "{}{after}",
-        before.strip_suffix(newline).filter(|rest| after.is_empty() || rest.ends_with('\n')).unwrap_or(before)
+        before
+            .strip_suffix(newline)
+            .filter(|rest| after.is_empty() || rest.ends_with('\n'))
+            .unwrap_or(before)
     ))
 }

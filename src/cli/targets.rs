@@ -5,21 +5,23 @@ use std::path::PathBuf;
 use clap::Subcommand;
 use serde_json::json;
 
-use super::args::check_name;
 use super::console;
-use super::session::{Destination, Session};
+use super::invocation::{Destination, Invocation};
+use super::names::check_name;
+use crate::api::{Error, Restriction, Result};
 use crate::config::store::Stored;
-use crate::model::{Error, Result, Scope};
-use crate::platform::block_on;
+use crate::config::targets::{LOCAL, Origin, Record, Target, Targets};
+use crate::os::block_on;
+use crate::remote::Rest;
 use crate::render::Format;
-use crate::source::remote::Rest;
-use crate::source::remote::target::{LOCAL, Origin, Record, Target, Targets};
 
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum TargetCommand {
     /// Name a remote, and pin the identity that answers there
-    #[command(after_help = "Example:\n  toolspan target add team https://tools.example.com --ca-file ca.pem --use")]
+    #[command(
+        after_help = "Example:\n  toolspan target add team https://tools.example.com --ca-file ca.pem --use"
+    )]
     Add {
         name: String,
         #[arg(value_name = "URL")]
@@ -57,51 +59,92 @@ pub enum TargetCommand {
     Delete { name: String },
 }
 
-pub fn target(session: &Session, command: TargetCommand) -> Result<()> {
-    let paths = &session.paths;
+pub fn target(invocation: &Invocation, command: TargetCommand) -> Result<()> {
+    let paths = &invocation.paths;
     let message = match command {
-        TargetCommand::Add { name, address, ca_file, r#use, replace } => {
+        TargetCommand::Add {
+            name,
+            address,
+            ca_file,
+            r#use,
+            replace,
+        } => {
             let ca_file = ca_file.map(|file| std::path::absolute(&file).unwrap_or(file));
-            let target =
-                Target::new(Origin::Context(name.clone()), Record { url: address, ca_file, ..Record::default() })?;
-            let (found, record) = identify(session, target)?;
+            let target = Target::new(
+                Origin::Context(name.clone()),
+                Record {
+                    url: address,
+                    ca_file,
+                    ..Record::default()
+                },
+            )?;
+            let (found, record) = identify(invocation, target)?;
             Targets::update(paths, |all| {
                 all.targets.retain(|known, _| !replace || *known != name);
-                all.current = if r#use { Some(name.clone()) } else { all.current.take() };
+                all.current = if r#use {
+                    Some(name.clone())
+                } else {
+                    all.current.take()
+                };
                 insert(all, &name, record)
             })?;
             format!("Added {name}: {found}.")
         }
         TargetCommand::Use { name } => Targets::update(paths, |all| {
-            all.current = (name != LOCAL).then(|| all.named(&name).map(|_| name.clone())).transpose()?;
+            all.current = (name != LOCAL)
+                .then(|| all.named(&name).map(|_| name.clone()))
+                .transpose()?;
             Ok(format!("Commands now go to {name}."))
         })?,
-        TargetCommand::Current => Targets::read(paths)?.current.unwrap_or_else(|| LOCAL.into()),
+        TargetCommand::Current => Targets::read(paths)?
+            .current
+            .unwrap_or_else(|| LOCAL.into()),
         TargetCommand::List { format } => {
             let Targets { current, targets } = Targets::read(paths)?;
             let row = |(name, record): (&String, &Record)| json!({ "target": name, "current": current.as_ref() == Some(name), "url": record.url, "token": record.token.is_some() });
             let local = json!({ "target": LOCAL, "current": current.is_none(), "url": null, "token": null });
-            let rows: Vec<_> =
-                [local].into_iter().chain(targets.iter().filter(|(name, _)| *name != LOCAL).map(row)).collect();
+            let rows: Vec<_> = [local]
+                .into_iter()
+                .chain(targets.iter().filter(|(name, _)| *name != LOCAL).map(row))
+                .collect();
             return console::print_records(json!({ "targets": rows }), format);
         }
         TargetCommand::Verify { name: Some(name) } => {
-            let target = Target::new(Origin::Context(name.clone()), Targets::read(paths)?.named(&name)?.clone())?;
-            format!("Verified {name}: {}.", identify(session, target)?.0)
+            let target = Target::new(
+                Origin::Context(name.clone()),
+                Targets::read(paths)?.named(&name)?.clone(),
+            )?;
+            format!("Verified {name}: {}.", identify(invocation, target)?.0)
         }
-        TargetCommand::Verify { name: None } => format!("Verified: {}.", identify(session, named_remote(session)?)?.0),
+        TargetCommand::Verify { name: None } => format!(
+            "Verified: {}.",
+            identify(invocation, named_remote(invocation)?)?.0
+        ),
         TargetCommand::Rename { name, new_name } => Targets::update(paths, |all| {
             let record = all.named(&name)?.clone();
             insert(all, &new_name, record)?;
             all.targets.remove(&name);
-            all.current = all.current.take().map(|current| if current == name { new_name.clone() } else { current });
+            all.current = all.current.take().map(|current| {
+                if current == name {
+                    new_name.clone()
+                } else {
+                    current
+                }
+            });
             Ok(format!("Renamed {name} to {new_name}."))
         })?,
         TargetCommand::Delete { name } => Targets::update(paths, |all| {
             all.named(&name)?;
             all.targets.remove(&name);
             let was_current = all.current.take_if(|current| *current == name).is_some();
-            Ok(format!("Deleted {name}.{}", if was_current { " Commands now go to local." } else { "" }))
+            Ok(format!(
+                "Deleted {name}.{}",
+                if was_current {
+                    " Commands now go to local."
+                } else {
+                    ""
+                }
+            ))
         })?,
     };
     console::print(&message)
@@ -117,32 +160,49 @@ fn insert(all: &mut Targets, name: &str, record: Record) -> Result<()> {
     Ok(())
 }
 
-pub fn rest(session: &Session, target: Target) -> Result<Rest> {
-    Rest::new(target, &session.asker()?.caller, &Scope::default(), None)
+pub fn rest(invocation: &Invocation, target: Target) -> Result<Rest> {
+    Rest::new(
+        target,
+        &invocation.caller()?.environment,
+        &Restriction::default(),
+        None,
+    )
 }
 
 /// What answers at the target, and its record with that identity pinned.
-pub fn identify(session: &Session, target: Target) -> Result<(String, Record)> {
-    let rest = rest(session, target)?;
+pub fn identify(invocation: &Invocation, target: Target) -> Result<(String, Record)> {
+    let rest = rest(invocation, target)?;
     let identity = block_on(rest.identity())?;
     let found = identity.as_ref().map_or_else(
         || "an endpoint without an identity".into(),
         |identity| {
             format!(
                 "{} {}, runtime {}",
-                if identity.is_toolspan() { "toolspan" } else { "1MCP" },
+                if identity.is_toolspan() {
+                    "toolspan"
+                } else {
+                    "1MCP"
+                },
                 identity.runtime_version,
                 identity.runtime_scope_id
             )
         },
     );
-    Ok((found, Record { runtime_scope_id: identity.map(|identity| identity.runtime_scope_id), ..rest.target.record }))
+    Ok((
+        found,
+        Record {
+            runtime_scope_id: identity.map(|identity| identity.runtime_scope_id),
+            ..rest.target.record
+        },
+    ))
 }
 
-pub fn named_remote(session: &Session) -> Result<Target> {
-    match session.destination()? {
+pub fn named_remote(invocation: &Invocation) -> Result<Target> {
+    match invocation.destination()? {
         Destination::Remote(target) if target.origin != Origin::Url => Ok(*target),
-        _ => Err(Error::usage("This needs a named remote, given with --context or `target use`.")
-            .advice("Name one with `toolspan target add NAME URL`.")),
+        _ => Err(
+            Error::usage("This needs a named remote, given with --context or `target use`.")
+                .advice("Name one with `toolspan target add NAME URL`."),
+        ),
     }
 }

@@ -3,20 +3,22 @@
 use clap::Subcommand;
 use serde_json::json;
 
-use super::args::check_name;
 use super::console;
-use super::session::Session;
-use crate::auth::tokens::{Token, Tokens};
+use super::invocation::Invocation;
+use super::names::check_name;
+use crate::api::{Error, Result};
 use crate::config::presets::Preset;
 use crate::config::store::Stored;
-use crate::model::{Error, Result};
+use crate::config::tokens::{Token, Tokens};
 use crate::render::Format;
 
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum TokenCommand {
     /// Print a new token, once. A selector or policy options limit what it reaches
-    #[command(after_help = "Example:\n  toolspan token create ci --preset build --deny '*/delete_*'")]
+    #[command(
+        after_help = "Example:\n  toolspan token create ci --preset build --deny '*/delete_*'"
+    )]
     Create {
         name: String,
         /// Also allow status, logs and restarts
@@ -34,14 +36,14 @@ pub enum TokenCommand {
     Revoke { name: String },
 }
 
-pub fn dispatch(session: &Session, command: TokenCommand) -> Result<()> {
-    let paths = &session.paths;
+pub fn dispatch(invocation: &Invocation, command: TokenCommand) -> Result<()> {
+    let paths = &invocation.paths;
     match command {
         TokenCommand::Create { name, admin } => {
             check_name(&name)?;
-            let scope = session.flags.scope()?;
-            Preset::selected(scope.selector.as_ref(), paths)?;
-            let (token, secret) = Token::generate(&name, admin, scope);
+            let restriction = invocation.flags.restriction()?;
+            Preset::selected(restriction.selector.as_ref(), paths)?;
+            let (token, secret) = Token::generate(&name, admin, restriction);
             Tokens::update(paths, |stored| {
                 if stored.tokens.iter().any(|token| token.name == name) {
                     return Err(Error::usage(format!("There is already a token `{name}`."))
@@ -54,7 +56,11 @@ pub fn dispatch(session: &Session, command: TokenCommand) -> Result<()> {
         }
         TokenCommand::List { format } => {
             let row = |token: &Token| {
-                let limits: Vec<_> = token.scope.parameters().map(|(name, value)| format!("{name}={value}")).collect();
+                let limits: Vec<_> = token
+                    .restriction
+                    .parameters()
+                    .map(|(name, value)| format!("{name}={value}"))
+                    .collect();
                 json!({ "token": token.name, "admin": token.admin, "limits": limits.join(" "), "created": token.created_at })
             };
             console::print_records(
@@ -65,8 +71,9 @@ pub fn dispatch(session: &Session, command: TokenCommand) -> Result<()> {
         TokenCommand::Revoke { name } => {
             Tokens::update(paths, |stored| {
                 let at = stored.tokens.iter().position(|token| token.name == name);
-                at.map(|at| stored.tokens.remove(at))
-                    .ok_or_else(|| Error::usage(format!("There is no token `{name}`.")).command("token list"))
+                at.map(|at| stored.tokens.remove(at)).ok_or_else(|| {
+                    Error::usage(format!("There is no token `{name}`.")).command("token list")
+                })
             })?;
             console::print(&format!("Revoked the token {name}."))
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{OAuth, Protocol, Secrets, Transport};
+use super::{OAuth, Protocol, Secrets, TransportKind};
 
 pub type Variables = BTreeMap<String, String>;
 
@@ -46,7 +46,7 @@ pub struct Process {
 #[derive(Clone, Debug, Serialize)]
 pub struct Web {
     pub url: url::Url,
-    pub transport: Option<Transport>,
+    pub transport: Option<TransportKind>,
     pub headers: Variables,
     pub oauth: OAuth,
 }

@@ -16,9 +16,19 @@ pub fn parse(text: &str) -> BTreeMap<String, String> {
         .expect("the pattern is valid")
     });
     let pair = |line: Captures| {
-        let escaped = line.name("escaped").map(|value| value.as_str().replace("\\n", "\n").replace("\\\"", "\""));
-        let plain = || line.name("plain").or(line.name("bare")).map_or("", |value| value.as_str()).to_owned();
-        (line["name"].to_owned(), escaped.unwrap_or_else(plain).replace("\r\n", "\n"))
+        let escaped = line
+            .name("escaped")
+            .map(|value| value.as_str().replace("\\n", "\n").replace("\\\"", "\""));
+        let plain = || {
+            line.name("plain")
+                .or(line.name("bare"))
+                .map_or("", |value| value.as_str())
+                .to_owned()
+        };
+        (
+            line["name"].to_owned(),
+            escaped.unwrap_or_else(plain).replace("\r\n", "\n"),
+        )
     };
     LINE.captures_iter(text).map(pair).collect()
 }

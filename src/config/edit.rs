@@ -6,8 +6,8 @@ use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
 
 use super::{Document, document};
-use crate::model::{Error, Result};
-use crate::platform::files;
+use crate::api::{Error, Result};
+use crate::os::files;
 
 /// A value to set under a path of keys, or with no value, to remove.
 pub struct Change {
@@ -17,11 +17,17 @@ pub struct Change {
 
 impl Change {
     pub fn set(keys: &[impl AsRef<str>], value: Value) -> Self {
-        Self { value: Some(value), ..Self::remove(keys) }
+        Self {
+            value: Some(value),
+            ..Self::remove(keys)
+        }
     }
 
     pub fn remove(keys: &[impl AsRef<str>]) -> Self {
-        Self { keys: keys.iter().map(|key| key.as_ref().into()).collect(), value: None }
+        Self {
+            keys: keys.iter().map(|key| key.as_ref().into()).collect(),
+            value: None,
+        }
     }
 }
 
@@ -30,19 +36,35 @@ pub fn apply(path: &Path, plan: impl FnOnce(&Document) -> Result<Vec<Change>>) -
     files::edit(path, |text| changed(path, text.unwrap_or_default(), plan))
 }
 
-pub fn changed(path: &Path, text: &str, plan: impl FnOnce(&Document) -> Result<Vec<Change>>) -> Result<String> {
+pub fn changed(
+    path: &Path,
+    text: &str,
+    plan: impl FnOnce(&Document) -> Result<Vec<Change>>,
+) -> Result<String> {
     let document = Document::parse(path, text)?;
     let mut changes = plan(&document)?;
     changes.retain(|change| {
-        change.keys.iter().try_fold(&document.value, |value, key| value.get(key)) != change.value.as_ref()
+        change
+            .keys
+            .iter()
+            .try_fold(&document.value, |value, key| value.get(key))
+            != change.value.as_ref()
     });
     if changes.is_empty() {
         return Ok(text.into());
     }
-    let edit = if document::is_toml(path) { edit_toml } else { edit_json };
+    let edit = if document::is_toml(path) {
+        edit_toml
+    } else {
+        edit_json
+    };
     edit(text, &changes).ok_or_else(|| {
-        Error::file("edit", path, "a key that should hold an object holds something else")
-            .advice("Edit the file by hand.")
+        Error::file(
+            "edit",
+            path,
+            "a key that should hold an object holds something else",
+        )
+        .advice("Edit the file by hand.")
     })
 }
 
@@ -52,7 +74,9 @@ fn edit_json(text: &str, changes: &[Change]) -> Option<String> {
         let (key, parents) = change.keys.split_last()?;
         let parent = parents
             .iter()
-            .try_fold(root.object_value_or_set(), |object: CstObject, key| object.object_value_or_create(key))?;
+            .try_fold(root.object_value_or_set(), |object: CstObject, key| {
+                object.object_value_or_create(key)
+            })?;
         match (parent.get(key), &change.value) {
             (Some(property), Some(value)) => property.set_value(cst_value(value)),
             (Some(property), None) => property.remove(),
@@ -70,9 +94,11 @@ fn cst_value(value: &Value) -> CstInputValue {
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text.clone()),
         Value::Array(items) => CstInputValue::Array(items.iter().map(cst_value).collect()),
-        Value::Object(map) => {
-            CstInputValue::Object(map.iter().map(|(key, value)| (key.clone(), cst_value(value))).collect())
-        }
+        Value::Object(map) => CstInputValue::Object(
+            map.iter()
+                .map(|(key, value)| (key.clone(), cst_value(value)))
+                .collect(),
+        ),
     }
 }
 
@@ -84,12 +110,16 @@ fn edit_toml(text: &str, changes: &[Change]) -> Option<String> {
         for key in parents {
             let mut table = toml_edit::Table::new();
             table.set_implicit(true);
-            parent = parent.entry(key).or_insert(table.into()).as_table_like_mut()?;
+            parent = parent
+                .entry(key)
+                .or_insert(table.into())
+                .as_table_like_mut()?;
         }
         match &change.value {
             Some(value) => {
                 let item = toml_edit::Item::from(
-                    serde::Serialize::serialize(value, toml_edit::ser::ValueSerializer::new()).ok()?,
+                    serde::Serialize::serialize(value, toml_edit::ser::ValueSerializer::new())
+                        .ok()?,
                 );
                 parent.insert(key, item.into_table().map_or_else(|item| item, Into::into))
             }
@@ -98,5 +128,9 @@ fn edit_toml(text: &str, changes: &[Change]) -> Option<String> {
     }
     // The library writes every line ending as LF.
     let edited = root.to_string();
-    Some(if text.contains("\r\n") { edited.replace("\r\n", "\n").replace('\n', "\r\n") } else { edited })
+    Some(if text.contains("\r\n") {
+        edited.replace("\r\n", "\n").replace('\n', "\r\n")
+    } else {
+        edited
+    })
 }

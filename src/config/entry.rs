@@ -11,7 +11,7 @@ use super::{MASK, secrets, variables};
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Entry {
-    pub r#type: Option<Transport>,
+    pub r#type: Option<TransportKind>,
     pub command: Option<String>,
     pub args: Vec<Word>,
     pub cwd: Option<String>,
@@ -36,13 +36,14 @@ pub struct Entry {
     connection_timeout: Option<u64>,
     request_timeout: Option<u64>,
     timeout: Option<u64>,
+    deadline: Option<u64>,
     idle_timeout: Option<u64>,
     pub template: TemplateOptions,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Transport {
+pub enum TransportKind {
     #[serde(alias = "local")]
     Stdio,
     #[serde(
@@ -119,7 +120,10 @@ impl<'de> Deserialize<'de> for Word {
 pub struct Env(pub BTreeMap<String, Option<String>>);
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "expected an object of strings, or a list of KEY=VALUE")]
+#[serde(
+    untagged,
+    expecting = "expected an object of strings, or a list of KEY=VALUE"
+)]
 enum EnvForm {
     Map(BTreeMap<String, Option<Word>>),
     List(Vec<String>),
@@ -132,7 +136,10 @@ impl From<EnvForm> for Env {
             None => (item.clone(), None),
         };
         Self(match form {
-            EnvForm::Map(map) => map.into_iter().filter_map(|(name, value)| Some((name, Some(value?.0)))).collect(),
+            EnvForm::Map(map) => map
+                .into_iter()
+                .filter_map(|(name, value)| Some((name, Some(value?.0))))
+                .collect(),
             EnvForm::List(list) => list.iter().map(split).collect(),
         })
     }
@@ -140,11 +147,28 @@ impl From<EnvForm> for Env {
 
 impl Entry {
     pub fn connection_timeout(&self) -> Duration {
-        Duration::from_millis(self.connection_timeout.or(self.timeout).filter(|ms| *ms > 0).unwrap_or(60_000))
+        Duration::from_millis(
+            self.connection_timeout
+                .or(self.timeout)
+                .filter(|ms| *ms > 0)
+                .unwrap_or(60_000),
+        )
     }
 
     pub fn request_timeout(&self) -> Duration {
-        Duration::from_millis(self.request_timeout.or(self.timeout).filter(|ms| *ms > 0).unwrap_or(60_000))
+        Duration::from_millis(
+            self.request_timeout
+                .or(self.timeout)
+                .filter(|ms| *ms > 0)
+                .unwrap_or(60_000),
+        )
+    }
+
+    /// How long a call may take in all, whatever progress it reports. Zero means no limit.
+    pub fn deadline(&self) -> Option<Duration> {
+        self.deadline
+            .filter(|ms| *ms > 0)
+            .map(Duration::from_millis)
     }
 
     pub fn idle_timeout(&self, default: Duration) -> Duration {
@@ -156,22 +180,41 @@ impl Entry {
 
     /// What it starts or connects to, without its secrets.
     pub fn summary(&self) -> String {
-        let words: Vec<_> =
-            self.command.iter().chain(&self.url).cloned().chain(self.args.iter().map(|word| word.0.clone())).collect();
+        let words: Vec<_> = self
+            .command
+            .iter()
+            .chain(&self.url)
+            .cloned()
+            .chain(self.args.iter().map(|word| word.0.clone()))
+            .collect();
         let hidden = |value: Option<&String>| {
-            value.filter(|value| variables::is_only_reference(value)).map_or(MASK.into(), Clone::clone)
+            value
+                .filter(|value| variables::is_only_reference(value))
+                .map_or(MASK.into(), Clone::clone)
         };
-        let env = self.env.0.iter().map(|(name, value)| format!("{name}={}", hidden(value.as_ref())));
-        let headers = self.headers.iter().map(|(name, value)| format!("[{name}: {}]", hidden(Some(&value.0))));
-        env.chain(secrets::masked_words(&words)).chain(headers).collect::<Vec<_>>().join(" ")
+        let env = self
+            .env
+            .0
+            .iter()
+            .map(|(name, value)| format!("{name}={}", hidden(value.as_ref())));
+        let headers = self
+            .headers
+            .iter()
+            .map(|(name, value)| format!("[{name}: {}]", hidden(Some(&value.0))));
+        env.chain(secrets::masked_words(&words))
+            .chain(headers)
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     pub fn check(&self) -> Result<(), &'static str> {
         match (self.r#type, &self.command, &self.url) {
             (None, Some(_), Some(_)) => Err("it has both `command` and `url`"),
             (None, None, None) => Err("it needs a `command` or a `url`"),
-            (Some(Transport::Stdio), None, _) => Err("a stdio server needs a `command`"),
-            (Some(Transport::Http | Transport::Sse), _, None) => Err("a remote server needs a `url`"),
+            (Some(TransportKind::Stdio), None, _) => Err("a stdio server needs a `command`"),
+            (Some(TransportKind::Http | TransportKind::Sse), _, None) => {
+                Err("a remote server needs a `url`")
+            }
             _ => Ok(()),
         }
     }

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::dialect::{self, Found};
 use super::{Document, Entry, Paths, keys, paths};
-use crate::model::{Policy, Result, ServerType, limits};
+use crate::api::{Policy, Result, ServerType};
+use crate::limits;
 
 #[derive(Default)]
 pub struct Config {
@@ -64,7 +65,9 @@ const TOP_KEYS: &[&str] = &[
 impl Serve {
     /// The address in the `config.toml` beside a 1MCP config.
     pub fn of_1mcp(config: &Path) -> Result<Self> {
-        let Some(document) = Document::read(&config.with_file_name("config.toml"))? else { return Ok(Self::default()) };
+        let Some(document) = Document::read(&config.with_file_name("config.toml"))? else {
+            return Ok(Self::default());
+        };
         Ok(Self {
             host: document.decode(&["host"], &document.value["host"])?,
             port: document.decode(&["port"], &document.value["port"])?,
@@ -73,14 +76,20 @@ impl Serve {
     }
 
     pub fn or(self, other: Self) -> Self {
-        Self { host: self.host.or(other.host), port: self.port.or(other.port), ..self }
+        Self {
+            host: self.host.or(other.host),
+            port: self.port.or(other.port),
+            ..self
+        }
     }
 }
 
 impl Settings {
     /// The configured model, else the one that was pulled.
     pub fn model_folder(&self, paths: &Paths) -> Option<PathBuf> {
-        self.embedding_model.clone().or_else(|| Some(paths.pulled_model()).filter(|folder| folder.exists()))
+        self.embedding_model
+            .clone()
+            .or_else(|| Some(paths.pulled_model()).filter(|folder| folder.exists()))
     }
 
     pub fn message_limit(&self) -> usize {
@@ -91,7 +100,9 @@ impl Settings {
 impl Config {
     /// `project` chooses among the per-project servers of Claude Code's own file.
     pub fn read(path: &Path, project: Option<&Path>) -> Result<Option<Self>> {
-        Document::read(path)?.map(|document| Self::from(&document, project)).transpose()
+        Document::read(path)?
+            .map(|document| Self::from(&document, project))
+            .transpose()
     }
 
     pub fn from(document: &Document, project: Option<&Path>) -> Result<Self> {
@@ -101,7 +112,10 @@ impl Config {
             // A template comes later, and displaces a static server of its name.
             servers.insert(found.name.clone(), server(document, found, base));
         }
-        Ok(Self { servers, settings: settings(document, base)? })
+        Ok(Self {
+            servers,
+            settings: settings(document, base)?,
+        })
     }
 }
 
@@ -120,8 +134,14 @@ fn settings(document: &Document, base: &Path) -> Result<Settings> {
         }
     }
     let mut settings: Settings = document.decode(&[], &document.value)?;
-    settings.policy = settings.policy.checked().map_err(|reason| document.error(&["policy"], reason))?;
-    for path in [&mut settings.embedding_model, &mut settings.results_dir].into_iter().flatten() {
+    settings.policy = settings
+        .policy
+        .checked()
+        .map_err(|reason| document.error(&["policy"], reason))?;
+    for path in [&mut settings.embedding_model, &mut settings.results_dir]
+        .into_iter()
+        .flatten()
+    {
         *path = paths::anchored(&path.to_string_lossy(), base);
     }
     Ok(settings)
@@ -144,7 +164,10 @@ fn server(document: &Document, found: Found, base: &Path) -> Server {
 
 fn decode_entry(document: &Document, path: &[&str], value: &Value) -> Result<Entry> {
     document.check_repeats(path)?;
-    let mut fields = value.as_object().ok_or_else(|| document.error(path, "a server must be an object"))?.clone();
+    let mut fields = value
+        .as_object()
+        .ok_or_else(|| document.error(path, "a server must be an object"))?
+        .clone();
     if let Some((key, reason)) = keys::misplaced_entry_key(&fields) {
         return Err(document.error(&[path, &[key]].concat(), reason));
     }
@@ -152,6 +175,8 @@ fn decode_entry(document: &Document, path: &[&str], value: &Value) -> Result<Ent
         keys::apply_defaults(&mut fields, defaults);
     }
     let entry: Entry = document.decode(path, &fields.into())?;
-    entry.check().map_err(|reason| document.error(path, reason))?;
+    entry
+        .check()
+        .map_err(|reason| document.error(path, reason))?;
     Ok(entry)
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::model::text;
+use crate::text;
 
 /// The keys that `serverDefaults` may hold.
 const SHARED_KEYS: &[&str] = &[
@@ -15,6 +15,7 @@ const SHARED_KEYS: &[&str] = &[
     "connectionTimeout",
     "requestTimeout",
     "timeout",
+    "deadline",
     "idleTimeout",
     "cwd",
     "validate",
@@ -42,17 +43,25 @@ pub fn is_entry_key(key: &str) -> bool {
 }
 
 /// A key that was meant to do something and would not, with the reason. Other clients' keys pass.
-pub fn misplaced_key<'a>(fields: &'a Map<String, Value>, known: &[&str]) -> Option<(&'a str, String)> {
-    fields.keys().filter(|key| !known.contains(&key.as_str())).find_map(|key| {
-        let reason = match known.iter().find(|known| text::is_near_miss(key, known)) {
-            Some(meant) => format!("unknown key `{key}`; did you mean `{meant}`"),
-            None if ["policy", "policies", "allow", "deny", "confirm", "readOnly"].contains(&key.as_str()) => {
-                format!("`{key}` has no effect here; rules belong in the top-level `policy`")
-            }
-            None => return None,
-        };
-        Some((key.as_str(), reason))
-    })
+pub fn misplaced_key<'a>(
+    fields: &'a Map<String, Value>,
+    known: &[&str],
+) -> Option<(&'a str, String)> {
+    fields
+        .keys()
+        .filter(|key| !known.contains(&key.as_str()))
+        .find_map(|key| {
+            let reason = match known.iter().find(|known| text::is_near_miss(key, known)) {
+                Some(meant) => format!("unknown key `{key}`; did you mean `{meant}`"),
+                None if ["policy", "policies", "allow", "deny", "confirm", "readOnly"]
+                    .contains(&key.as_str()) =>
+                {
+                    format!("`{key}` has no effect here; rules belong in the top-level `policy`")
+                }
+                None => return None,
+            };
+            Some((key.as_str(), reason))
+        })
 }
 
 pub fn misplaced_entry_key(fields: &Map<String, Value>) -> Option<(&str, String)> {
@@ -61,15 +70,23 @@ pub fn misplaced_entry_key(fields: &Map<String, Value>) -> Option<(&str, String)
 
 /// An entry's value replaces a default, except that `env` maps merge and `envFilter` lists unite.
 pub fn apply_defaults(fields: &mut Map<String, Value>, defaults: &Map<String, Value>) {
-    for (key, default) in defaults.iter().filter(|(key, value)| SHARED_KEYS.contains(&key.as_str()) && !value.is_null())
+    for (key, default) in defaults
+        .iter()
+        .filter(|(key, value)| SHARED_KEYS.contains(&key.as_str()) && !value.is_null())
     {
-        match (key.as_str(), fields.entry(key).or_insert_with(|| default.clone()), default) {
+        match (
+            key.as_str(),
+            fields.entry(key).or_insert_with(|| default.clone()),
+            default,
+        ) {
             ("env", Value::Object(own), Value::Object(shared)) => {
                 for (name, value) in shared {
                     own.entry(name).or_insert_with(|| value.clone());
                 }
             }
-            ("envFilter", Value::Array(own), Value::Array(shared)) => own.extend(shared.iter().cloned()),
+            ("envFilter", Value::Array(own), Value::Array(shared)) => {
+                own.extend(shared.iter().cloned())
+            }
             _ => {}
         }
     }

@@ -1,5 +1,6 @@
 //! The files that people write, and what they mean for one caller.
 
+mod address;
 pub mod clients;
 mod definition;
 pub mod dialect;
@@ -17,13 +18,16 @@ mod resolver;
 mod secrets;
 pub mod store;
 mod tags;
+pub mod targets;
 mod template;
+pub mod tokens;
 pub mod variables;
 
+pub use address::is_loopback;
 pub use definition::{Definition, Launch, Process, Web};
 pub use document::Document;
-pub use entry::{Entry, OAuth, Protocol, Transport};
-pub use environment::{ambient, current_caller, own_variables};
+pub use entry::{Entry, OAuth, Protocol, TransportKind};
+pub use environment::{ambient, current_environment, own_variables};
 pub use file::{Config, Serve, Server, Settings};
 pub use paths::Paths;
 pub use resolver::Resolver;

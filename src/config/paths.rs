@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 
-use crate::model::{Error, Result, id};
+use crate::api::{Error, Result};
+use crate::id;
 
 #[derive(Clone, Debug)]
 pub struct Paths {
@@ -21,10 +22,16 @@ impl Paths {
         let base = etcetera::choose_base_strategy()
             .map_err(|_| Error::failed("The home directory is unknown.").advice("Set HOME."))?;
         // Links are left alone in the last component, which may be repointed at any time.
-        let absolute = |path: &Path| std::path::absolute(path).map_err(|error| Error::file("find", path, error));
+        let absolute = |path: &Path| {
+            std::path::absolute(path).map_err(|error| Error::file("find", path, error))
+        };
         let home = directory.map_or_else(|| Ok(base.config_dir().join("toolspan")), absolute)?;
         let file = file.map_or_else(|| Ok(home.join("mcp.json")), absolute)?;
-        Ok(Self { home, file, cache: base.cache_dir().join("toolspan") })
+        Ok(Self {
+            home,
+            file,
+            cache: base.cache_dir().join("toolspan"),
+        })
     }
 
     pub fn beside_config(&self, name: &str) -> PathBuf {
@@ -33,21 +40,38 @@ impl Paths {
 
     /// Names the one runtime of this config, however its path is spelled.
     pub fn runtime_key(&self) -> String {
-        let real = |directory: &Path| match directory.components().any(|part| part.as_os_str() == "..") {
-            true => directory.canonicalize().unwrap_or_else(|_| directory.into()),
-            false => directory.into(),
-        };
+        let real =
+            |directory: &Path| match directory.components().any(|part| part.as_os_str() == "..") {
+                true => directory
+                    .canonicalize()
+                    .unwrap_or_else(|_| directory.into()),
+                false => directory.into(),
+            };
         let directory = real(self.file.parent().unwrap_or(&self.home));
-        format!("{:016x}", id::fingerprint((real(&self.home), directory, self.file.file_name())))
+        // Collecting the components drops a trailing slash and any `.` between them.
+        let home: PathBuf = real(&self.home).components().collect();
+        let file: PathBuf = directory
+            .join(self.file.file_name().unwrap_or_default())
+            .components()
+            .collect();
+        id::stable_name(&[
+            home.as_os_str().as_encoded_bytes(),
+            file.as_os_str().as_encoded_bytes(),
+        ])
     }
 
     /// Tells this toolspan from any other, so that it can notice itself among its backends.
     pub fn fingerprint(&self) -> String {
-        format!("{:016x}", id::fingerprint((self.runtime_key(), crate::platform::host_name())))
+        id::stable_name(&[
+            self.runtime_key().as_bytes(),
+            crate::os::host_name().as_bytes(),
+        ])
     }
 
     pub fn runtime_log(&self) -> PathBuf {
-        self.cache.join("logs").join(format!("{}.log", self.runtime_key()))
+        self.cache
+            .join("logs")
+            .join(format!("{}.log", self.runtime_key()))
     }
 
     pub fn pulled_model(&self) -> PathBuf {

@@ -8,14 +8,18 @@ use serde_json::{Map, Value, json};
 
 use super::store::Stored;
 use super::{Config, Document, Paths, keys};
-use crate::model::{Caller, Code, Result, Selector, id};
+use crate::api::{Code, Environment, Result, Selector};
+use crate::id;
 
 pub const RC_FILE: &str = ".1mcprc";
 pub const SERVERS_FILE: &str = ".mcp.json";
 
 /// The directory of the nearest `.1mcprc`, else of the nearest `.git`, else `cwd` itself.
 pub fn root(cwd: &Path) -> &Path {
-    let holding = |name| cwd.ancestors().find(|directory| directory.join(name).exists());
+    let holding = |name| {
+        cwd.ancestors()
+            .find(|directory| directory.join(name).exists())
+    };
     holding(RC_FILE).or_else(|| holding(".git")).unwrap_or(cwd)
 }
 
@@ -25,7 +29,7 @@ pub struct Rc {
     preset: Option<String>,
     filter: Option<String>,
     tags: Option<Tags>,
-    context: Context,
+    context: TemplateValues,
 }
 
 #[derive(Deserialize)]
@@ -37,7 +41,7 @@ enum Tags {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Context {
+struct TemplateValues {
     project_id: Option<String>,
     environment: Option<String>,
     team: Option<String>,
@@ -47,14 +51,20 @@ struct Context {
 
 impl Rc {
     /// An invalid file is an error, since ignoring it would widen the view.
-    pub fn read(caller: &Caller) -> Result<Self> {
-        let Some(document) =
-            caller.project.as_ref().map(|root| Document::read(&root.join(RC_FILE))).transpose()?.flatten()
+    pub fn read(environment: &Environment) -> Result<Self> {
+        let Some(document) = environment
+            .project
+            .as_ref()
+            .map(|root| Document::read(&root.join(RC_FILE)))
+            .transpose()?
+            .flatten()
         else {
             return Ok(Self::default());
         };
         let fields = document.value.as_object().expect("a document is an object");
-        if let Some((key, reason)) = keys::misplaced_key(fields, &["preset", "filter", "tags", "context"]) {
+        if let Some((key, reason)) =
+            keys::misplaced_key(fields, &["preset", "filter", "tags", "context"])
+        {
             return Err(document.error(&[key], reason));
         }
         document.decode(&[], &document.value)
@@ -70,23 +80,42 @@ impl Rc {
             self.filter.clone().map(Selector::TagFilter),
             tags.map(Selector::Tags),
         ];
-        choices.into_iter().flatten().find(|selector| !selector.parameter().1.is_empty())
+        choices.into_iter().flatten().find(|selector| {
+            selector
+                .parameter()
+                .is_some_and(|(_, value)| !value.is_empty())
+        })
     }
 
     /// What templates can refer to, in the shape of 1MCP's request context.
-    pub fn context(&self, caller: &Caller) -> Value {
-        let (context, root) = (&self.context, caller.directory());
+    pub fn context(&self, environment: &Environment) -> Value {
+        let (context, root) = (&self.context, environment.directory());
         let named = [("projectId", &context.project_id), ("team", &context.team)];
-        let named = named.into_iter().filter_map(|(key, value)| Some((key.to_owned(), json!(value.as_ref()?))));
-        let is_shared =
-            |name: &str| context.env_prefixes.iter().any(|prefix| !prefix.is_empty() && name.starts_with(prefix));
-        let variables: BTreeMap<_, _> = caller.env.iter().filter(|(name, _)| is_shared(name)).collect();
-        let first_set =
-            |names: [&str; 2]| names.iter().find_map(|name| caller.env.get(*name)).cloned().unwrap_or_default();
+        let named = named
+            .into_iter()
+            .filter_map(|(key, value)| Some((key.to_owned(), json!(value.as_ref()?))));
+        let is_shared = |name: &str| {
+            context
+                .env_prefixes
+                .iter()
+                .any(|prefix| !prefix.is_empty() && name.starts_with(prefix))
+        };
+        let variables: BTreeMap<_, _> = environment
+            .variables
+            .iter()
+            .filter(|(name, _)| is_shared(name))
+            .collect();
+        let first_set = |names: [&str; 2]| {
+            names
+                .iter()
+                .find_map(|name| environment.variables.get(*name))
+                .cloned()
+                .unwrap_or_default()
+        };
         json!({
             "project": {
                 "path": root.to_string_lossy(),
-                "cwd": caller.cwd.to_string_lossy(),
+                "cwd": environment.cwd.to_string_lossy(),
                 "name": root.file_name().unwrap_or_default().to_string_lossy(),
                 "environment": context.environment.as_deref().unwrap_or("development"),
                 "custom": named.chain(context.custom.clone()).collect::<Map<_, _>>(),
@@ -126,8 +155,12 @@ pub fn servers(root: &Path, paths: &Paths) -> Result<ProjectServers> {
     if path == paths.file || !path.exists() {
         return Ok(ProjectServers::Absent);
     }
-    let Some(trusted) = Trust::read(paths)?.projects.remove(root) else { return Ok(ProjectServers::Untrusted) };
-    let Some(document) = Document::read(&path)? else { return Ok(ProjectServers::Absent) };
+    let Some(trusted) = Trust::read(paths)?.projects.remove(root) else {
+        return Ok(ProjectServers::Untrusted);
+    };
+    let Some(document) = Document::read(&path)? else {
+        return Ok(ProjectServers::Absent);
+    };
     let mut config = Config::from(&document, None)?;
     let has_changed = digest(&document) != trusted;
     for server in config.servers.values_mut() {

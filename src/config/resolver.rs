@@ -9,14 +9,17 @@ use serde_json::Value;
 use super::definition::Variables;
 use super::variables::{self, Reference};
 use super::{
-    Definition, Entry, Launch, Process, Secrets, Server, Transport, Web, dotenv, environment, paths, template,
+    Definition, Entry, Launch, Process, Secrets, Server, TransportKind, Web, dotenv, environment,
+    paths, template,
 };
-use crate::model::{Caller, Code, Json, Result, ServerType, id};
-use crate::platform::{Stamps, files};
+use crate::api::{Code, Environment, Result, ServerType};
+use crate::id;
+use crate::json::Json;
+use crate::os::{Stamps, files};
 
 /// Resolves the servers of one caller.
 pub struct Resolver<'a> {
-    caller: &'a Caller,
+    environment: &'a Environment,
     /// What templates can refer to.
     context: Value,
     dotenv: Variables,
@@ -29,7 +32,7 @@ pub struct Resolver<'a> {
 
 impl<'a> Resolver<'a> {
     pub fn new(
-        caller: &'a Caller,
+        environment: &'a Environment,
         dotenv: &Path,
         context: Value,
         message_limit: usize,
@@ -37,13 +40,17 @@ impl<'a> Resolver<'a> {
     ) -> Result<Self> {
         stamps.add(dotenv);
         // A Python virtual environment is often a folder called `.env`.
-        let text = if dotenv.is_dir() { None } else { files::read_text(dotenv)? };
+        let text = if dotenv.is_dir() {
+            None
+        } else {
+            files::read_text(dotenv)?
+        };
         let dotenv = text.map(|text| dotenv::parse(&text)).unwrap_or_default();
         Ok(Self {
-            caller,
+            environment,
             context,
             dotenv,
-            ambient: environment::ambient(&caller.env),
+            ambient: environment::ambient(&environment.variables),
             message_limit,
             programs: HashMap::new(),
             stamps,
@@ -56,10 +63,17 @@ impl<'a> Resolver<'a> {
             return Ok(None);
         }
         let entry = server.entry.as_ref().map_err(Clone::clone)?;
-        let filler = Filler { resolver: self, server, entry, secrets: Secrets::default(), child_env: Variables::new() };
+        let filler = Filler {
+            resolver: self,
+            server,
+            entry,
+            secrets: Secrets::default(),
+            child_env: Variables::new(),
+        };
         let invalid = |reason| Code::ConfigInvalid.because(format!("{}: {reason}.", server.place));
         filler.definition().map_err(|reason| {
-            invalid(reason).advice("Supply that, or correct the entry. The next request picks it up.")
+            invalid(reason)
+                .advice("Supply that, or correct the entry. The next request picks it up.")
         })
     }
 
@@ -67,8 +81,14 @@ impl<'a> Resolver<'a> {
         if command.starts_with('~') {
             return paths::anchored(command, directory);
         }
-        let find = || which::which_in(command, Some(search_path), directory).unwrap_or_else(|_| command.into());
-        self.programs.entry((command.into(), search_path.into(), directory.into())).or_insert_with(find).clone()
+        let find = || {
+            which::which_in(command, Some(search_path), directory)
+                .unwrap_or_else(|_| command.into())
+        };
+        self.programs
+            .entry((command.into(), search_path.into(), directory.into()))
+            .or_insert_with(find)
+            .clone()
     }
 }
 
@@ -87,30 +107,62 @@ type Filled<T> = Result<T, String>;
 impl Filler<'_, '_> {
     fn definition(mut self) -> Filled<Option<Definition>> {
         let entry = self.entry;
-        let disabled = entry.disabled.as_ref().map(|word| self.render(&word.0)).transpose()?;
-        if disabled.is_some_and(|word| ["true", "1", "yes"].contains(&word.trim().to_lowercase().as_str())) {
+        let disabled = entry
+            .disabled
+            .as_ref()
+            .map(|word| self.render(&word.0))
+            .transpose()?;
+        if disabled
+            .is_some_and(|word| ["true", "1", "yes"].contains(&word.trim().to_lowercase().as_str()))
+        {
             return Ok(None);
         }
         let mut ambient = self.resolver.ambient.clone();
         let (launch, directory) = match (&entry.command, entry.r#type) {
-            (Some(command), None | Some(Transport::Stdio)) => {
+            (Some(command), None | Some(TransportKind::Stdio)) => {
                 ambient.retain(|name, _| environment::passes_filter(&entry.env_filter, name));
                 let process = self.process(command, &ambient)?;
                 (Launch::Process(process.clone()), Some(process.directory))
             }
             _ => (Launch::Web(self.web()?), None),
         };
-        for proxy in ambient.values().filter_map(|value| url::Url::parse(value).ok()) {
+        for proxy in ambient
+            .values()
+            .filter_map(|value| url::Url::parse(value).ok())
+        {
             self.secrets.add_from_url(&proxy);
         }
         let is_per_client = entry.template.per_client || entry.template.shareable == Some(false);
-        let client = self.resolver.caller.client.as_ref().filter(|_| is_per_client);
-        let catalog_key =
-            id::sha256_hex(Json::of(&(&self.server.name, &launch, entry.protocol, &entry.env_filter)).as_str());
-        let minutes = if self.server.kind == ServerType::Template { 5 } else { 30 };
+        let client = self
+            .resolver
+            .environment
+            .client
+            .as_ref()
+            .filter(|_| is_per_client);
+        let catalog_key = id::sha256_hex(
+            Json::of(&(
+                &self.server.name,
+                &launch,
+                entry.protocol,
+                &entry.env_filter,
+            ))
+            .as_str(),
+        );
+        let minutes = if self.server.kind == ServerType::Template {
+            5
+        } else {
+            30
+        };
         Ok(Some(Definition {
             server: self.server.name.clone(),
-            key: id::sha256_hex(format!("{catalog_key}{directory:?}{client:?}")),
+            key: id::sha256_hex(
+                Json::of(&(
+                    &catalog_key,
+                    directory.map(|path| path.display().to_string()),
+                    client,
+                ))
+                .as_str(),
+            ),
             catalog_key,
             launch,
             protocol: entry.protocol,
@@ -128,38 +180,64 @@ impl Filler<'_, '_> {
         self.child_env = ambient.clone().into_iter().chain(env.clone()).collect();
         let directory = match &entry.cwd {
             Some(cwd) => paths::anchored(&self.fill(cwd)?, &self.server.base),
-            None => self.resolver.caller.directory().into(),
+            None => self.resolver.environment.directory().into(),
         };
-        let args: Vec<_> = entry.args.iter().map(|arg| self.fill(&arg.0)).collect::<Filled<_>>()?;
+        let args: Vec<_> = entry
+            .args
+            .iter()
+            .map(|arg| self.fill(&arg.0))
+            .collect::<Filled<_>>()?;
         self.secrets.add_from_arguments(&args);
         let command = self.fill(command)?;
         let is_path = |(name, _): &(&String, &String)| name.eq_ignore_ascii_case("PATH");
         let search_path = env
             .iter()
             .find(is_path)
-            .or(self.resolver.caller.env.iter().find(is_path))
+            .or(self.resolver.environment.variables.iter().find(is_path))
             .map_or("", |(_, value)| value)
             .to_owned();
-        let program = self.resolver.find_program(&command, &search_path, &directory);
+        let program = self
+            .resolver
+            .find_program(&command, &search_path, &directory);
         let keeps_stderr = entry.stderr.as_ref().is_none_or(|mode| mode.0 != "ignore");
-        Ok(Process { program, args, env, keeps_stderr, directory })
+        Ok(Process {
+            program,
+            args,
+            env,
+            keeps_stderr,
+            directory,
+        })
     }
 
     fn environment(&mut self) -> Filled<Variables> {
-        let (entry, caller) = (self.entry, self.resolver.caller);
+        let (entry, environment) = (self.entry, self.resolver.environment);
         let mut env = Variables::new();
         if entry.inherit_parent_env {
             let is_inherited = |name: &String| {
-                !self.resolver.ambient.contains_key(name) && environment::passes_filter(&entry.env_filter, name)
+                !self.resolver.ambient.contains_key(name)
+                    && environment::passes_filter(&entry.env_filter, name)
             };
-            env.extend(caller.env.clone().into_iter().filter(|(name, _)| is_inherited(name)));
-            self.secrets
-                .add_from_arguments(&env.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>());
+            env.extend(
+                environment
+                    .variables
+                    .clone()
+                    .into_iter()
+                    .filter(|(name, _)| is_inherited(name)),
+            );
+            self.secrets.add_from_arguments(
+                &env.iter()
+                    .map(|(name, value)| format!("{name}={value}"))
+                    .collect::<Vec<_>>(),
+            );
         }
         let mut own = Variables::new();
         if let Some(file) = &entry.env_file {
             let file = self.fill(file)?;
-            own = dotenv::parse(&self.read_file(&file).ok_or_else(|| format!("its envFile {file} cannot be read"))?);
+            own = dotenv::parse(
+                &self
+                    .read_file(&file)
+                    .ok_or_else(|| format!("its envFile {file} cannot be read"))?,
+            );
         }
         for (name, value) in &entry.env.0 {
             let value = match value {
@@ -189,15 +267,24 @@ impl Filler<'_, '_> {
             }
         }
         let mut oauth = entry.oauth.clone();
-        let optional =
-            [&mut oauth.client_id, &mut oauth.client_secret, &mut oauth.redirect_url, &mut oauth.client_metadata_url];
+        let optional = [
+            &mut oauth.client_id,
+            &mut oauth.client_secret,
+            &mut oauth.redirect_url,
+            &mut oauth.client_metadata_url,
+        ];
         for text in optional.into_iter().flatten().chain(&mut oauth.scopes) {
             *text = self.fill(text)?;
         }
         if let Some(secret) = &oauth.client_secret {
             self.secrets.add(secret);
         }
-        Ok(Web { url, transport: entry.r#type, headers, oauth })
+        Ok(Web {
+            url,
+            transport: entry.r#type,
+            headers,
+            oauth,
+        })
     }
 
     fn render(&self, text: &str) -> Filled<String> {
@@ -214,24 +301,32 @@ impl Filler<'_, '_> {
             Err(Reference::Variable(name)) if self.is_kept_from_child(name) => {
                 Err(format!("its envFilter keeps the variable {name} from it"))
             }
-            Err(Reference::Variable(name)) => {
-                Err(format!("the variable {name} is not set. Export it, or add it to .env beside the config"))
-            }
-            Err(Reference::Input(name)) => Err(format!("it asks for an input. Set the variable {name} in its place")),
+            Err(Reference::Variable(name)) => Err(format!(
+                "the variable {name} is not set. Export it, or add it to .env beside the config"
+            )),
+            Err(Reference::Input(name)) => Err(format!(
+                "it asks for an input. Set the variable {name} in its place"
+            )),
             Err(Reference::File(path)) => Err(format!("the file {path} cannot be read")),
         }
     }
 
     fn look_up(&mut self, reference: &Reference) -> Option<String> {
-        let caller = self.resolver.caller;
+        let environment = self.resolver.environment;
         let value = match reference {
-            Reference::Variable("workspaceFolder") => return Some(caller.directory().display().to_string()),
-            Reference::Variable("workspaceFolderBasename") => {
-                return Some(caller.directory().file_name()?.display().to_string());
+            Reference::Variable("workspaceFolder") => {
+                return Some(environment.directory().display().to_string());
             }
-            Reference::Variable("userHome") => return Some(std::env::home_dir()?.display().to_string()),
-            Reference::Variable("PWD") => return Some(caller.cwd.display().to_string()),
-            Reference::Variable(name) if self.resolver.ambient.contains_key(*name) => return self.variable(name),
+            Reference::Variable("workspaceFolderBasename") => {
+                return Some(environment.directory().file_name()?.display().to_string());
+            }
+            Reference::Variable("userHome") => {
+                return Some(std::env::home_dir()?.display().to_string());
+            }
+            Reference::Variable("PWD") => return Some(environment.cwd.display().to_string()),
+            Reference::Variable(name) if self.resolver.ambient.contains_key(*name) => {
+                return self.variable(name);
+            }
             Reference::Variable(name) => self.variable(name)?,
             Reference::Input(name) => self.variable(name)?,
             Reference::File(path) => self.read_file(path)?.trim().into(),
@@ -246,7 +341,12 @@ impl Filler<'_, '_> {
     }
 
     fn variable(&self, name: &str) -> Option<String> {
-        let outer = self.resolver.caller.env.get(name).or(self.resolver.dotenv.get(name));
+        let outer = self
+            .resolver
+            .environment
+            .variables
+            .get(name)
+            .or(self.resolver.dotenv.get(name));
         let outer = outer.filter(|_| !self.is_kept_from_child(name));
         outer.or(self.child_env.get(name)).cloned()
     }

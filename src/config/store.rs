@@ -6,8 +6,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Document, Paths};
-use crate::model::{Code, Result, text};
-use crate::platform::{self, files};
+use crate::api::{Code, Result};
+use crate::os::{self, files};
+use crate::text;
 
 const FORMAT_VERSION: u64 = 1;
 
@@ -19,14 +20,22 @@ pub trait Stored: Default + Serialize + DeserializeOwned {
 
     fn read(paths: &Paths) -> Result<Self> {
         let path = Self::path(paths);
-        let Some(document) = Document::read(&path)? else { return Ok(Self::default()) };
-        if Self::HOLDS_SECRETS && platform::is_open_to_others(&path) {
-            let error =
-                Code::TargetSecretStoreInsecure.because(format!("{} can be read by other users.", path.display()));
-            return Err(error.advice(format!("Run `chmod 600 {}`.", text::shell_word(&path.to_string_lossy()))));
+        let Some(document) = Document::read(&path)? else {
+            return Ok(Self::default());
+        };
+        if Self::HOLDS_SECRETS && os::is_open_to_others(&path) {
+            let error = Code::TargetSecretStoreInsecure
+                .because(format!("{} can be read by other users.", path.display()));
+            return Err(error.advice(format!(
+                "Run `chmod 600 {}`.",
+                text::shell_word(&path.to_string_lossy())
+            )));
         }
         if document.value["version"] != FORMAT_VERSION {
-            let error = document.error(&["version"], format!("this toolspan reads only version {FORMAT_VERSION}"));
+            let error = document.error(
+                &["version"],
+                format!("this toolspan reads only version {FORMAT_VERSION}"),
+            );
             return Err(error.advice("Upgrade toolspan, or restore the file."));
         }
         document.decode(&[], &document.value)
@@ -43,8 +52,11 @@ pub trait Stored: Default + Serialize + DeserializeOwned {
         let _lock = files::lock("edit", &path)?;
         let mut stored = Self::read(paths)?;
         let value = change(&mut stored)?;
-        let text = serde_json::to_string_pretty(&Versioned { version: FORMAT_VERSION, stored });
-        let text = text.map_err(|error| crate::model::Error::file("write", &path, error))?;
+        let text = serde_json::to_string_pretty(&Versioned {
+            version: FORMAT_VERSION,
+            stored,
+        });
+        let text = text.map_err(|error| crate::api::Error::file("write", &path, error))?;
         files::replace(&path, (text + "\n").as_bytes(), files::Keep::Durable)?;
         Ok(value)
     }

@@ -5,7 +5,8 @@ use std::vec::IntoIter;
 
 use serde_json::{Value, json};
 
-use crate::model::{Error, Result, limits, text};
+use crate::api::{Error, Result};
+use crate::{limits, text};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TagFilter {
@@ -43,8 +44,15 @@ impl TagFilter {
 
     /// A comma list, which means any of them.
     pub fn from_list(list: &str) -> Result<Self> {
-        let tags: Vec<_> = list.split(',').filter(|tag| !tag.trim().is_empty()).collect();
-        if list.len() > limits::FILTER_CHARS || tags.iter().any(|tag| tag.chars().count() > limits::TAG_CHARS) {
+        let tags: Vec<_> = list
+            .split(',')
+            .filter(|tag| !tag.trim().is_empty())
+            .collect();
+        if list.len() > limits::FILTER_CHARS
+            || tags
+                .iter()
+                .any(|tag| tag.chars().count() > limits::TAG_CHARS)
+        {
             return Err(Error::too_large("A tag", limits::TAG_CHARS, "characters"));
         }
         if tags.is_empty() {
@@ -55,16 +63,25 @@ impl TagFilter {
 
     pub fn parse(expression: &str) -> Result<Self> {
         if expression.len() > limits::FILTER_CHARS {
-            return Err(Error::too_large("The tag filter", limits::FILTER_CHARS, "characters"));
+            return Err(Error::too_large(
+                "The tag filter",
+                limits::FILTER_CHARS,
+                "characters",
+            ));
         }
         let parse = || {
             let mut tokens = tokenize(expression)?.into_iter().peekable();
             let filter = any(&mut tokens, 0)?;
-            tokens.next().map_or(Ok(filter), |_| Err("an operator is missing, or a `)` has no `(`".to_owned()))
+            tokens.next().map_or(Ok(filter), |_| {
+                Err("an operator is missing, or a `)` has no `(`".to_owned())
+            })
         };
         parse().map_err(|reason| {
-            Error::usage(format!("The tag filter `{}` is invalid: {reason}.", text::clip(expression, 80)))
-                .advice("Join tags with `,` (or), `+` (and) and `!` (not), as in (web,db)+!test.")
+            Error::usage(format!(
+                "The tag filter `{}` is invalid: {reason}.",
+                text::clip(expression, 80)
+            ))
+            .advice("Join tags with `,` (or), `+` (and) and `!` (not), as in (web,db)+!test.")
         })
     }
 
@@ -78,18 +95,26 @@ impl TagFilter {
             return fields
                 .keys()
                 .next()
-                .map_or(Ok(Self::Any(Vec::new())), |key| Err(format!("`{key}` is not part of a tag query")));
+                .map_or(Ok(Self::Any(Vec::new())), |key| {
+                    Err(format!("`{key}` is not part of a tag query"))
+                });
         };
-        let each = |nodes: &Vec<Value>| nodes.iter().map(Self::from_query).collect::<Result<_, _>>();
+        let each =
+            |nodes: &Vec<Value>| nodes.iter().map(Self::from_query).collect::<Result<_, _>>();
         match (key, value) {
             ("tag", Value::String(tag)) => Ok(Self::tag(tag)),
             ("$or", Value::Array(nodes)) => each(nodes).map(Self::Any),
             ("$and", Value::Array(nodes)) => each(nodes).map(Self::All),
             ("$not", node) => Ok(Self::Not(Self::from_query(node)?.into())),
-            ("$in", Value::Array(tags)) if tags.iter().all(Value::is_string) => {
-                Ok(Self::Any(tags.iter().filter_map(Value::as_str).map(Self::tag).collect()))
+            ("$in", Value::Array(tags)) if tags.iter().all(Value::is_string) => Ok(Self::Any(
+                tags.iter()
+                    .filter_map(Value::as_str)
+                    .map(Self::tag)
+                    .collect(),
+            )),
+            ("$advanced", Value::String(expression)) => {
+                Self::parse(expression).map_err(|error| error.message)
             }
-            ("$advanced", Value::String(expression)) => Self::parse(expression).map_err(|error| error.message),
             _ => Err(format!("`{key}` has the wrong type")),
         }
     }
@@ -107,8 +132,15 @@ impl TagFilter {
 
 impl std::fmt::Display for TagFilter {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let operand = |part: &Self| if matches!(part, Self::Tag(_)) { part.to_string() } else { format!("({part})") };
-        let joined = |parts: &[Self], operator| parts.iter().map(operand).collect::<Vec<_>>().join(operator);
+        let operand = |part: &Self| {
+            if matches!(part, Self::Tag(_)) {
+                part.to_string()
+            } else {
+                format!("({part})")
+            }
+        };
+        let joined =
+            |parts: &[Self], operator| parts.iter().map(operand).collect::<Vec<_>>().join(operator);
         f.write_str(&match self {
             Self::Tag(tag) => tag.clone(),
             Self::Not(inner) => format!("!{}", operand(inner)),
@@ -123,7 +155,9 @@ impl std::fmt::Display for TagFilter {
 fn tokenize(expression: &str) -> Result<Vec<Token>, String> {
     let (mut tokens, mut rest) = (Vec::new(), expression.trim_start());
     while let Some(first) = rest.chars().next() {
-        let word = &rest[..rest.find(|c: char| !c.is_alphanumeric() && !"_.-".contains(c)).unwrap_or(rest.len())];
+        let word = &rest[..rest
+            .find(|c: char| !c.is_alphanumeric() && !"_.-".contains(c))
+            .unwrap_or(rest.len())];
         let (token, length) = match (first, word.to_lowercase().as_str()) {
             ('|', _) if rest.starts_with("||") => (Token::Or, 2),
             ('&', _) if rest.starts_with("&&") => (Token::And, 2),
@@ -146,7 +180,9 @@ fn tokenize(expression: &str) -> Result<Vec<Token>, String> {
 
 fn any(tokens: &mut Tokens, depth: usize) -> Result<TagFilter, String> {
     joined(tokens, &Token::Or, TagFilter::Any, |tokens| {
-        joined(tokens, &Token::And, TagFilter::All, |tokens| factor(tokens, depth))
+        joined(tokens, &Token::And, TagFilter::All, |tokens| {
+            factor(tokens, depth)
+        })
     })
 }
 
@@ -160,7 +196,11 @@ fn joined(
     while tokens.next_if_eq(operator).is_some() {
         parts.push(operand(tokens)?);
     }
-    Ok(if parts.len() == 1 { parts.remove(0) } else { combine(parts) })
+    Ok(if parts.len() == 1 {
+        parts.remove(0)
+    } else {
+        combine(parts)
+    })
 }
 
 fn factor(tokens: &mut Tokens, depth: usize) -> Result<TagFilter, String> {
@@ -170,10 +210,16 @@ fn factor(tokens: &mut Tokens, depth: usize) -> Result<TagFilter, String> {
         Some(Token::Open) if depth >= 32 => return Err("it nests more than 32 deep".into()),
         Some(Token::Open) => {
             let inner = any(tokens, depth + 1)?;
-            tokens.next_if_eq(&Token::Close).ok_or("a `(` is not closed")?;
+            tokens
+                .next_if_eq(&Token::Close)
+                .ok_or("a `(` is not closed")?;
             inner
         }
         _ => return Err("a tag is missing".into()),
     };
-    Ok(if is_negated { TagFilter::Not(filter.into()) } else { filter })
+    Ok(if is_negated {
+        TagFilter::Not(filter.into())
+    } else {
+        filter
+    })
 }

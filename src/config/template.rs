@@ -61,5 +61,9 @@ fn calculate(left: f64, step: &[&Value]) -> f64 {
 
 /// A whole number renders without a fraction.
 fn number(value: f64) -> Value {
-    if value.fract() == 0.0 { (value as i64).into() } else { value.into() }
+    if value.fract() == 0.0 {
+        (value as i64).into()
+    } else {
+        value.into()
+    }
 }

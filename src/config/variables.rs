@@ -18,7 +18,10 @@ pub fn expand<'a>(
     while let Some((before, after)) = rest.split_once('$') {
         out.push_str(before);
         rest = after;
-        if let Some(escaped) = after.strip_prefix('$').filter(|next| starts_reference(next)) {
+        if let Some(escaped) = after
+            .strip_prefix('$')
+            .filter(|next| starts_reference(next))
+        {
             out.push('$');
             rest = escaped;
         } else if let Some((reference, default, after)) = braced(after) {
@@ -28,7 +31,10 @@ pub fn expand<'a>(
             rest = after;
         } else {
             let name = leading_name(after);
-            match (!name.is_empty()).then(|| lookup(&Reference::Variable(name))).flatten() {
+            match (!name.is_empty())
+                .then(|| lookup(&Reference::Variable(name)))
+                .flatten()
+            {
                 Some(value) => (out, rest) = (out + &value, &after[name.len()..]),
                 // `$sword` in a password or `$x` in a script is no reference, but `$API_KEY` is.
                 None if name.len() < 2 || name.contains(char::is_lowercase) => out.push('$'),
@@ -41,10 +47,15 @@ pub fn expand<'a>(
 
 fn braced(text: &str) -> Option<(Reference<'_>, Option<&str>, &str)> {
     let (inner, after) = text.strip_prefix('{')?.split_once('}')?;
-    let (name, default) = inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
+    let (name, default) = inner
+        .split_once(":-")
+        .map_or((inner, None), |(name, default)| (name, Some(default)));
     let reference = match name.split_once(':') {
         Some(("env", name)) => Reference::Variable(name),
-        Some(("input", id)) => Reference::Input(id.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")),
+        Some(("input", id)) => Reference::Input(
+            id.to_uppercase()
+                .replace(|c: char| !c.is_ascii_alphanumeric(), "_"),
+        ),
         Some(("file", path)) => Reference::File(path),
         None if !name.is_empty() && leading_name(name) == name => Reference::Variable(name),
         _ => return None,
@@ -53,8 +64,14 @@ fn braced(text: &str) -> Option<(Reference<'_>, Option<&str>, &str)> {
 }
 
 fn leading_name(text: &str) -> &str {
-    let end = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len());
-    if text.starts_with(|c: char| c.is_ascii_digit()) { "" } else { &text[..end] }
+    let end = text
+        .find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+        .unwrap_or(text.len());
+    if text.starts_with(|c: char| c.is_ascii_digit()) {
+        ""
+    } else {
+        &text[..end]
+    }
 }
 
 fn starts_reference(after_dollar: &str) -> bool {

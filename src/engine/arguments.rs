@@ -4,9 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Context, saved, spelling};
+use crate::api::{Call, Code, Error, Input, Next, Question, Result, ToolRef};
 use crate::catalog::Tool;
 use crate::catalog::schema::Shape;
-use crate::model::{self, Call, Code, Error, Input, Json, Next, Object, Question, Result, ToolRef, limits, text};
+use crate::json::{Json, Object};
+use crate::sync::in_background_if_large;
+use crate::{limits, text};
 
 pub async fn prepare(context: &Context<'_>, call: &mut Call, tool: &Arc<Tool>) -> Result<Json> {
     let mut input = std::mem::replace(&mut call.input, Input::OpenPipe);
@@ -15,7 +18,8 @@ pub async fn prepare(context: &Context<'_>, call: &mut Call, tool: &Arc<Tool>) -
     }
     let size = match &input {
         Input::Given { args, pairs } => {
-            args.as_ref().map_or(0, Json::size) + pairs.iter().map(|(_, value)| value.len()).sum::<usize>()
+            args.as_ref().map_or(0, Json::size)
+                + pairs.iter().map(|(_, value)| value.len()).sum::<usize>()
         }
         Input::Piped(text) => text.len(),
         Input::OpenPipe => 0,
@@ -25,35 +29,62 @@ pub async fn prepare(context: &Context<'_>, call: &mut Call, tool: &Arc<Tool>) -
     if size > limit {
         return Err(too_large());
     }
-    let (mut args, pairs) = separate(input, tool).map_err(|reason| invalid(&call.tool, tool, &reason))?;
+    let (mut args, pairs) =
+        separate(input, tool).map_err(|reason| invalid(&call.tool, tool, &reason))?;
     if args.is_too_deep() {
-        return Err(Error::too_large("The nesting of the arguments", limits::JSON_DEPTH, "levels"));
+        return Err(Error::too_large(
+            "The nesting of the arguments",
+            limits::JSON_DEPTH,
+            "levels",
+        ));
     }
     if saved::may_refer(&args) {
-        args = saved::fill_in(context, args, Shape::of(&tool.compiled().schema), &mut limit.clone()).await?;
+        args = saved::fill_in(
+            context,
+            args,
+            Shape::of(&tool.compiled().schema),
+            &mut limit.clone(),
+        )
+        .await?;
     }
     let is_checked = !call.options.no_validate
-        && context.reach.entry(&call.tool.server).is_none_or(|entry| entry.validate != Some(false));
+        && context
+            .reach
+            .entry(&call.tool.server)
+            .is_none_or(|entry| entry.validate != Some(false));
     let own_tool = tool.clone();
-    let finished = model::by_size(size.max(args.size()), move || {
+    let finished = in_background_if_large(size.max(args.size()), move || {
         let args = with_pairs(args, pairs, &own_tool)?;
-        if is_checked { checked(args, &own_tool) } else { Ok(args) }
+        if is_checked {
+            checked(args, &own_tool)
+        } else {
+            Ok(args)
+        }
     });
-    let args = finished.await.map_err(|reason| invalid(&call.tool, tool, &reason))?;
-    if args.size() > limit { Err(too_large()) } else { Ok(args) }
+    let args = finished
+        .await
+        .map_err(|reason| invalid(&call.tool, tool, &reason))?;
+    if args.size() > limit {
+        Err(too_large())
+    } else {
+        Ok(args)
+    }
 }
 
 /// A tool that needs input waits for it. Any other allows a slow producer a moment, and then runs.
 async fn await_pipe(context: &Context<'_>, tool: &Tool) -> Result<String> {
-    let patience = match (tool.summary().required_args, tool.summary().optional_args) {
+    let timeout = match (tool.summary().required_args, tool.summary().optional_args) {
         (0, 0) => Some(Duration::from_millis(50)),
         (0, _) => Some(Duration::from_millis(1000)),
         _ => None,
     };
-    let answer = context.link.ask(Question::Stdin { patience }).await;
-    answer.and_then(|answer| answer.text().map(Into::into)).ok_or_else(|| {
-        Error::usage("Stdin could not be read as text.").advice("Pipe in UTF-8 within the message limit.")
-    })
+    let answer = context.link.ask(Question::Stdin { timeout }).await;
+    answer
+        .and_then(|answer| answer.text().map(Into::into))
+        .ok_or_else(|| {
+            Error::usage("Stdin could not be read as text.")
+                .advice("Pipe in UTF-8 within the message limit.")
+        })
 }
 
 type Pairs = Vec<(String, String)>;
@@ -62,14 +93,26 @@ type Pairs = Vec<(String, String)>;
 fn separate(input: Input, tool: &Tool) -> Result<(Json, Pairs), String> {
     let empty = || Object::default().to_json();
     match input {
-        Input::Given { args: Some(args), pairs } => {
+        Input::Given {
+            args: Some(args),
+            pairs,
+        } => {
             // Several clients send the object as a string.
-            let decoded = args.text().and_then(|text| Json::parse(&*text)).unwrap_or(args);
-            if decoded.is_object() { Ok((decoded, pairs)) } else { Err("the arguments must be a JSON object".into()) }
+            let decoded = args
+                .text()
+                .and_then(|text| Json::parse(&*text))
+                .unwrap_or(args);
+            if decoded.is_object() {
+                Ok((decoded, pairs))
+            } else {
+                Err("the arguments must be a JSON object".into())
+            }
         }
         Input::Given { args: None, pairs } => Ok((empty(), pairs)),
         Input::Piped(text) if !text.trim().is_empty() => {
-            if let Some(object) = Json::parse(text.trim_start_matches('\u{feff}')).filter(Json::is_object) {
+            if let Some(object) =
+                Json::parse(text.trim_start_matches('\u{feff}')).filter(Json::is_object)
+            {
                 return Ok((object, Vec::new()));
             }
             let shape = Shape::of(&tool.compiled().schema);
@@ -78,7 +121,9 @@ fn separate(input: Input, tool: &Tool) -> Result<(Json, Pairs), String> {
                 .filter_map(|names| names.as_array())
                 .flatten()
                 .filter_map(|name| name.as_str());
-            let name = required.into_iter().find(|name| shape.property(name).types().contains(&"string"));
+            let name = required
+                .into_iter()
+                .find(|name| shape.property(name).types().contains(&"string"));
             let name =
                 name.ok_or("stdin is not a JSON object, and the tool has no required string argument to take it")?;
             Ok((empty(), vec![(name.into(), text)]))
@@ -92,7 +137,10 @@ fn with_pairs(args: Json, pairs: Pairs, tool: &Tool) -> Result<Json, String> {
     if pairs.is_empty() {
         return Ok(args);
     }
-    let (mut object, shape) = (args.object().unwrap_or_default(), Shape::of(&tool.compiled().schema));
+    let (mut object, shape) = (
+        args.object().unwrap_or_default(),
+        Shape::of(&tool.compiled().schema),
+    );
     let mut grouped: Vec<(&str, Vec<&str>)> = Vec::new();
     for (key, value) in &pairs {
         match grouped.iter_mut().find(|(known, _)| known == key) {
@@ -104,16 +152,26 @@ fn with_pairs(args: Json, pairs: Pairs, tool: &Tool) -> Result<Json, String> {
         let property = shape.property(key);
         let as_list = || {
             Json::array(
-                &values.iter().enumerate().map(|(at, value)| typed(value, &property.item(at))).collect::<Vec<_>>(),
+                &values
+                    .iter()
+                    .enumerate()
+                    .map(|(at, value)| typed(value, &property.item(at)))
+                    .collect::<Vec<_>>(),
             )
         };
         let takes_list = property.types().contains(&"array");
         let value = match values[..] {
-            [only] if !takes_list || property.takes_text() || only.trim_start().starts_with('[') => {
+            [only]
+                if !takes_list || property.takes_text() || only.trim_start().starts_with('[') =>
+            {
                 typed(only, &property)
             }
             _ if takes_list => as_list(),
-            _ => return Err(format!("`{key}` is given more than once, and takes one value")),
+            _ => {
+                return Err(format!(
+                    "`{key}` is given more than once, and takes one value"
+                ));
+            }
         };
         object.set(key, value);
     }
@@ -133,13 +191,22 @@ fn decoded(value: &Json, shape: &Shape, depth: usize) -> Json {
     if shape.says_nothing() || depth > limits::JSON_DEPTH {
         return value.clone();
     }
-    let value = value.text().filter(|_| !shape.takes_text()).map_or_else(|| value.clone(), |text| typed(&text, shape));
+    let value = value
+        .text()
+        .filter(|_| !shape.takes_text())
+        .map_or_else(|| value.clone(), |text| typed(&text, shape));
     if let Some(mut object) = value.object() {
-        object.iter_mut().for_each(|(key, inner)| *inner = decoded(inner, &shape.property(&key), depth + 1));
+        object
+            .iter_mut()
+            .for_each(|(key, inner)| *inner = decoded(inner, &shape.property(&key), depth + 1));
         object.into()
     } else if let Some(items) = value.items() {
         Json::array(
-            &items.iter().enumerate().map(|(at, item)| decoded(item, &shape.item(at), depth + 1)).collect::<Vec<_>>(),
+            &items
+                .iter()
+                .enumerate()
+                .map(|(at, item)| decoded(item, &shape.item(at), depth + 1))
+                .collect::<Vec<_>>(),
         )
     } else {
         value
@@ -149,7 +216,10 @@ fn decoded(value: &Json, shape: &Shape, depth: usize) -> Json {
 fn checked(mut args: Json, tool: &Tool) -> Result<Json, String> {
     let compiled = tool.compiled();
     let (shape, mut value) = (Shape::of(&compiled.schema), args.to_value());
-    let failing = compiled.validator.as_ref().filter(|validator| !validator.is_valid(&value));
+    let failing = compiled
+        .validator
+        .as_ref()
+        .filter(|validator| !validator.is_valid(&value));
     if failing.is_some() {
         args = decoded(&args, &shape, 0);
         value = args.to_value();
@@ -158,29 +228,50 @@ fn checked(mut args: Json, tool: &Tool) -> Result<Json, String> {
     // The messages leave the values out, since those may be large or secret.
     let describe = |error: jsonschema::ValidationError| {
         let path = error.instance_path().to_string();
-        format!("at {}: {}", if path.is_empty() { "/" } else { &path }, text::clip(&error.masked().to_string(), 400))
+        format!(
+            "at {}: {}",
+            if path.is_empty() { "/" } else { &path },
+            text::clip(&error.masked().to_string(), 400)
+        )
     };
-    let problems: Vec<_> =
-        failing.into_iter().flat_map(|validator| validator.iter_errors(&value)).take(8).map(describe).collect();
-    if problems.is_empty() { Ok(args) } else { Err(problems.join("\n  ")) }
+    let problems: Vec<_> = failing
+        .into_iter()
+        .flat_map(|validator| validator.iter_errors(&value))
+        .take(8)
+        .map(describe)
+        .collect();
+    if problems.is_empty() {
+        Ok(args)
+    } else {
+        Err(problems.join("\n  "))
+    }
 }
 
 fn invalid(reference: &ToolRef, tool: &Tool, reason: &str) -> Error {
-    let mut message = format!("Invalid arguments for {reference}:\n  {reason}\nExpected: {}", tool.summary().signature);
+    let mut message = format!(
+        "Invalid arguments for {reference}:\n  {reason}\nExpected: {}",
+        tool.summary().signature
+    );
     // Only the parameters that the reason names are worth their descriptions.
     let is_named = |path: &str| {
         reason
             .split(|c: char| c.is_whitespace() || "`\"'/:".contains(c))
             .any(|word| path.rsplit('.').next() == Some(word))
     };
-    for (path, shape) in
-        Shape::of(&tool.compiled().schema).nested_fields().iter().filter(|(path, _)| is_named(path)).take(8)
+    for (path, shape) in Shape::of(&tool.compiled().schema)
+        .nested_fields()
+        .iter()
+        .filter(|(path, _)| is_named(path))
+        .take(8)
     {
-        message.extend(
-            shape
-                .description()
-                .map(|description| format!("\n  {path}: {}", text::clip(&text::one_line(description), 300))),
-        );
+        message.extend(shape.description().map(|description| {
+            format!(
+                "\n  {path}: {}",
+                text::clip(&text::one_line(description), 300)
+            )
+        }));
     }
-    Code::ValidationFailed.because(message).next(Next::Inspect(reference.to_string()))
+    Code::ValidationFailed
+        .because(message)
+        .next(Next::Inspect(reference.to_string()))
 }

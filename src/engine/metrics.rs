@@ -9,7 +9,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::model::{Asker, Code, Delivery, Reply, Result, ToolRef, text};
+use crate::api::{Caller, Code, Delivery, Reply, Result, ToolRef};
+use crate::text;
 
 /// The labels name no server, since any token may read them.
 pub struct Metrics {
@@ -23,22 +24,40 @@ pub struct Metrics {
 
 impl Default for Metrics {
     fn default() -> Self {
-        let (calls, duration) = (Family::default(), Histogram::new(exponential_buckets(0.00025, 4.0, 10)));
+        let (calls, duration) = (
+            Family::default(),
+            Histogram::new(exponential_buckets(0.00025, 4.0, 10)),
+        );
         let mut registry = Registry::with_prefix("toolspan");
         registry.register("calls", "Tool calls by outcome", calls.clone());
-        registry.register("call_duration_seconds", "Time from receiving a call to its outcome", duration.clone());
+        registry.register(
+            "call_duration_seconds",
+            "Time from receiving a call to its outcome",
+            duration.clone(),
+        );
         let (requests, backends) = (Gauge::default(), Gauge::default());
         registry.register("requests_in_flight", "Requests under way", requests.clone());
-        registry.register("backends", "Backend instances that are running", backends.clone());
-        Self { registry, calls, duration, requests, backends, has_cancelled: false.into() }
+        registry.register(
+            "backends",
+            "Backend instances that are running",
+            backends.clone(),
+        );
+        Self {
+            registry,
+            calls,
+            duration,
+            requests,
+            backends,
+            has_cancelled: false.into(),
+        }
     }
 }
 
 impl Metrics {
-    pub fn audit<'a>(&'a self, asker: &'a Asker, tool: &ToolRef) -> Audit<'a> {
+    pub fn audit<'a>(&'a self, caller: &'a Caller, tool: &ToolRef) -> Audit<'a> {
         Audit {
             metrics: self,
-            who: &asker.owner,
+            who: &caller.owner,
             tool: tool.to_string(),
             start: Instant::now(),
             outcome: "cancelled",
@@ -73,8 +92,8 @@ impl Audit<'_> {
     pub fn note(&mut self, reply: &Result<Reply>) {
         self.code = reply.as_ref().err().map(|error| error.code);
         self.outcome = match reply {
-            Ok(Reply::Ran(ran)) if ran.outcome.is_error() => "tool_error",
-            Ok(Reply::Ran(_)) => "ok",
+            Ok(Reply::Output(output)) if output.result.is_error() => "tool_error",
+            Ok(Reply::Output(_)) => "ok",
             Ok(Reply::Report(_)) => "dry_run",
             Err(error) => error.delivery.unwrap_or(Delivery::NotSent).name(),
         };
@@ -84,12 +103,18 @@ impl Audit<'_> {
 impl Drop for Audit<'_> {
     fn drop(&mut self) {
         let seconds = self.start.elapsed().as_secs_f64();
-        self.metrics.calls.get_or_create(&[("outcome", self.outcome)]).inc();
+        self.metrics
+            .calls
+            .get_or_create(&[("outcome", self.outcome)])
+            .inc();
         self.metrics.duration.observe(seconds);
         if self.outcome == "cancelled" || self.code == Some(Code::RequestTimeout) {
             self.metrics.has_cancelled.store(true, Ordering::Relaxed);
         }
-        let (tool, code) = (text::clip(&self.tool, 200), self.code.map(tracing::field::display));
+        let (tool, code) = (
+            text::clip(&self.tool, 200),
+            self.code.map(tracing::field::display),
+        );
         tracing::info!(target: "toolspan::audit", who = self.who, tool = &*tool, outcome = self.outcome, code, duration_ms = (seconds * 1e6).round() / 1e3, "call");
     }
 }

@@ -11,6 +11,7 @@ mod saved;
 mod search;
 pub mod select;
 pub mod semantic;
+pub mod source;
 mod spelling;
 mod store;
 mod wait;
@@ -20,10 +21,13 @@ use std::sync::Arc;
 pub use arguments::typed;
 use tokio_util::task::TaskTracker;
 
+use crate::api::{
+    Caller, Code, Delivery, Link, Names, Next, Reply, Report, Request, Result, Running,
+};
+use crate::backend::{Local, View};
+use crate::catalog::Need;
 use crate::config::Paths;
-use crate::model::{Asker, Code, Delivery, Link, Names, Next, Reply, Report, Request, Result, Running};
-use crate::source::local::{Local, View};
-use crate::source::{Need, Reach, Source};
+use crate::engine::source::{Reach, Source};
 
 pub struct Engine {
     source: Source,
@@ -37,7 +41,7 @@ pub struct Engine {
 /// One request's surroundings.
 struct Context<'a> {
     engine: &'a Engine,
-    asker: &'a Asker,
+    caller: &'a Caller,
     reach: Reach,
     link: &'a Link,
 }
@@ -59,16 +63,16 @@ impl Engine {
     }
 
     /// The one way in.
-    pub fn start(self: &Arc<Self>, asker: &Arc<Asker>, request: Request) -> Running {
-        let (engine, asker, counted) = (self.clone(), asker.clone(), self.requests.token());
+    pub fn start(self: &Arc<Self>, caller: &Arc<Caller>, request: Request) -> Running {
+        let (engine, caller, counted) = (self.clone(), caller.clone(), self.requests.token());
         Running::new(|link| async move {
             let _counted = counted;
             let Request::Run(call) = request else {
                 // Boxed, so that a call need not allocate room for every kind of query.
-                return Box::pin(engine.context(&asker, &link)?.answer(request)).await;
+                return Box::pin(engine.context(&caller, &link)?.answer(request)).await;
             };
-            let mut audit = engine.metrics.audit(&asker, &call.tool);
-            let reply = async { run::run(&engine.context(&asker, &link)?, call).await }.await;
+            let mut audit = engine.metrics.audit(&caller, &call.tool);
+            let reply = async { run::run(&engine.context(&caller, &link)?, call).await }.await;
             // Whatever fails after the call has left says so itself.
             let reply = reply.map_err(|error| error.or_delivered(Delivery::NotSent));
             audit.note(&reply);
@@ -76,13 +80,18 @@ impl Engine {
         })
     }
 
-    fn context<'a>(&'a self, asker: &'a Asker, link: &'a Link) -> Result<Context<'a>> {
-        Ok(Context { engine: self, asker, reach: self.source.reach(asker)?, link })
+    fn context<'a>(&'a self, caller: &'a Caller, link: &'a Link) -> Result<Context<'a>> {
+        Ok(Context {
+            engine: self,
+            caller,
+            reach: self.source.reach(caller)?,
+            link,
+        })
     }
 
     /// What `serve` does before its first request. It fails if the config or the selector is wrong.
-    pub fn start_static_servers(&self, asker: &Asker) -> Result<()> {
-        if let Reach::Local(view) = self.source.reach(asker)? {
+    pub fn start_static_servers(&self, caller: &Caller) -> Result<()> {
+        if let Reach::Local(view) = self.source.reach(caller)? {
             view.wake_static();
         }
         Ok(())
@@ -96,7 +105,11 @@ impl Engine {
     }
 
     pub fn running_backends(&self) -> usize {
-        if let Source::Local(local) = &self.source { local.pool.live_count() } else { 0 }
+        if let Source::Local(local) = &self.source {
+            local.pool.live_count()
+        } else {
+            0
+        }
     }
 
     /// False once the files that describe every running backend have been deleted.
@@ -105,12 +118,16 @@ impl Engine {
     }
 
     pub fn metrics_text(&self) -> String {
-        self.metrics.to_text(self.requests.len(), self.running_backends())
+        self.metrics
+            .to_text(self.requests.len(), self.running_backends())
     }
 
     /// Stops the backends, once cancellations that are on their way have reached them.
     pub async fn shut_down(&self) {
-        tokio::time::sleep(std::time::Duration::from_millis(if self.metrics.has_cancelled() { 100 } else { 0 })).await;
+        tokio::time::sleep(std::time::Duration::from_millis(
+            if self.metrics.has_cancelled() { 100 } else { 0 },
+        ))
+        .await;
         if let Source::Local(local) = &self.source {
             local.pool.shut_down().await;
         }
@@ -124,18 +141,27 @@ impl Context<'_> {
         }
         Ok(Reply::Report(match request {
             Request::Run(_) => unreachable!("a call is audited, and so started apart"),
-            Request::Read { uri } => return links::read(&self, &uri).await.map(Reply::Ran),
+            Request::Read { uri } => return links::read(&self, &uri).await.map(Reply::Output),
             Request::Inspect(inspect) => inspect::inspect(&self, inspect).await?,
             Request::Search(search) => Report::Search(search::ranked(&self, search).await?),
-            Request::Instructions => Report::Servers(inspect::servers(&self, Need::Everything).await?),
-            Request::Wait { server, timeout_ms } => Report::Wait(wait::wait(&self, server, timeout_ms).await?),
+            Request::Instructions => {
+                Report::Servers(inspect::servers(&self, Need::Everything).await?)
+            }
+            Request::Wait { server, timeout_ms } => {
+                Report::Wait(wait::wait(&self, server, timeout_ms).await?)
+            }
             Request::Names => Report::Names(Names {
                 servers: self.reach.names().await?,
                 read_only: self.reach.rules().is_read_only(),
             }),
-            Request::Tools { server, effort } => Report::Tools(inspect::tools(&self, server, effort).await?),
+            Request::Tools { server, effort } => {
+                Report::Tools(inspect::tools(&self, server, effort).await?)
+            }
             Request::Status { server } => {
-                let (view, known) = (self.local()?, lookup::catalog_of(&self, server.as_deref(), Need::Known).await?);
+                let (view, known) = (
+                    self.local()?,
+                    lookup::catalog_of(&self, server.as_deref(), Need::Known).await?,
+                );
                 let names = known
                     .servers
                     .iter()
@@ -149,7 +175,11 @@ impl Context<'_> {
             }
             Request::Restart(restart) => {
                 lookup::catalog_of(&self, Some(&restart.server), Need::Known).await?;
-                Report::Instances(self.local()?.restart(&restart.server, restart.instance.as_deref(), self.link).await?)
+                Report::Instances(
+                    self.local()?
+                        .restart(&restart.server, restart.instance.as_deref(), self.link)
+                        .await?,
+                )
             }
         }))
     }

@@ -10,8 +10,10 @@ use jaq_json::Val;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
 
-use crate::model::{self, Code, Error, Json, Result, limits, text};
-use crate::platform;
+use crate::api::{Code, Error, Result};
+use crate::json::{Json, utf8};
+use crate::sync::in_background;
+use crate::{limits, os, text};
 
 /// Refuses a filter that does not compile.
 pub async fn check(filter: &str) -> Result<()> {
@@ -24,18 +26,30 @@ pub async fn apply(filter: &str, input: Json) -> Result<Vec<Json>> {
 
 /// As `jq -r` prints them.
 pub fn as_lines(outputs: &[Json]) -> String {
-    outputs.iter().map(|output| output.text().unwrap_or(output.as_str().into())).collect::<Vec<_>>().join("\n")
+    outputs
+        .iter()
+        .map(|output| output.text().unwrap_or(output.as_str().into()))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// One output is itself, and any other number of them a list.
 pub fn as_value(mut outputs: Vec<Json>) -> Json {
-    if outputs.len() == 1 { outputs.remove(0) } else { Json::array(&outputs) }
+    if outputs.len() == 1 {
+        outputs.remove(0)
+    } else {
+        Json::array(&outputs)
+    }
 }
 
 async fn run(filter: &str, input: Option<Json>) -> Result<Vec<Json>> {
     static RUNNING: Semaphore = Semaphore::const_new(8);
     if filter.chars().nth(limits::FILTER_CHARS).is_some() {
-        return Err(Error::too_large("The filter", limits::FILTER_CHARS, "characters"));
+        return Err(Error::too_large(
+            "The filter",
+            limits::FILTER_CHARS,
+            "characters",
+        ));
     }
     let failed = |reason: &str| {
         Code::SelectFailed
@@ -44,7 +58,7 @@ async fn run(filter: &str, input: Option<Json>) -> Result<Vec<Json>> {
     };
     let _turn = RUNNING.acquire().await;
     let exchange = async {
-        let mut command = tokio::process::Command::from(platform::own_command()?);
+        let mut command = tokio::process::Command::from(os::own_command()?);
         command
             .args(["internal", "select"])
             .env_clear()
@@ -54,8 +68,12 @@ async fn run(filter: &str, input: Option<Json>) -> Result<Vec<Json>> {
         let mut child = command.kill_on_drop(true).spawn()?;
         let mut stdin = child.stdin.take().expect("stdin is piped");
         // It stops reading as soon as the filter proves wrong, and then says why.
-        let _ = stdin.write_all(format!("{}\n", Json::from(filter)).as_bytes()).await;
-        let _ = stdin.write_all(input.as_ref().map_or("", Json::as_str).as_bytes()).await;
+        let _ = stdin
+            .write_all(format!("{}\n", Json::from(filter)).as_bytes())
+            .await;
+        let _ = stdin
+            .write_all(input.as_ref().map_or("", Json::as_str).as_bytes())
+            .await;
         drop(stdin);
         child.wait_with_output().await
     };
@@ -76,40 +94,64 @@ async fn run(filter: &str, input: Option<Json>) -> Result<Vec<Json>> {
         _ => return Err(overrun()),
     }
     let parse = move || {
-        let lines = model::utf8(output.stdout.into())?;
-        lines.lines().map(|line| Json::parse(lines.slice_ref(line))).collect::<Option<_>>()
+        let lines = utf8(output.stdout.into())?;
+        lines
+            .lines()
+            .map(|line| Json::parse(lines.slice_ref(line)))
+            .collect::<Option<_>>()
     };
-    model::in_background(parse).await.ok_or_else(|| failed("produced something that is not JSON"))
+    in_background(parse)
+        .await
+        .ok_or_else(|| failed("produced something that is not JSON"))
 }
 
 /// The other process. Its stdin holds the filter as a JSON string on one line, then any input.
 /// The error continues a sentence that begins with "The filter".
 pub fn serve() -> Result<(), String> {
-    platform::confine(limits::SELECT_MEMORY, limits::SELECT_TIME);
-    platform::lower_thread_priority();
+    os::confine(limits::SELECT_MEMORY, limits::SELECT_TIME);
+    os::lower_thread_priority();
     let (mut stdin, mut line, mut input) = (std::io::stdin().lock(), String::new(), Vec::new());
-    stdin.read_line(&mut line).map_err(|error| error.to_string())?;
+    stdin
+        .read_line(&mut line)
+        .map_err(|error| error.to_string())?;
     let code: String = serde_json::from_str(&line).map_err(|error| error.to_string())?;
 
     let arena = Arena::default();
-    let definitions = jaq_core::defs().chain(jaq_std::defs()).chain(jaq_json::defs());
+    let definitions = jaq_core::defs()
+        .chain(jaq_std::defs())
+        .chain(jaq_json::defs());
     let modules = Loader::new(definitions)
-        .load(&arena, File { code: code.as_str(), path: () })
+        .load(
+            &arena,
+            File {
+                code: code.as_str(),
+                path: (),
+            },
+        )
         .map_err(|errors| syntax_error(&errors[0].1))?;
     load::import(&modules, |_| Err(String::new())).map_err(|errors| syntax_error(&errors[0].1))?;
-    let functions = jaq_core::funs().chain(jaq_std::funs()).chain(jaq_json::funs()).filter(|(name, ..)| *name != "env");
+    let functions = jaq_core::funs()
+        .chain(jaq_std::funs())
+        .chain(jaq_json::funs())
+        .filter(|(name, ..)| *name != "env");
     let filter = Compiler::default()
         .with_funs(functions)
         .compile(modules)
         .map_err(|errors| format!("uses `{}`, which is not defined", errors[0].1[0].0))?;
 
-    stdin.read_to_end(&mut input).map_err(|error| error.to_string())?;
+    stdin
+        .read_to_end(&mut input)
+        .map_err(|error| error.to_string())?;
     if input.is_empty() {
         return Ok(());
     }
-    let value = jaq_json::read::parse_single(&input).map_err(|error| format!("cannot read its input: {error}"))?;
+    let value = jaq_json::read::parse_single(&input)
+        .map_err(|error| format!("cannot read its input: {error}"))?;
     let (mut stdout, mut written) = (std::io::BufWriter::new(std::io::stdout().lock()), 0);
-    for output in filter.id.run((Ctx::<data::JustLut<Val>>::new(&filter.lut, Vars::new([])), value)) {
+    for output in filter.id.run((
+        Ctx::<data::JustLut<Val>>::new(&filter.lut, Vars::new([])),
+        value,
+    )) {
         let line = match output {
             Ok(value) => value.to_string(),
             Err(exception) => {
@@ -122,7 +164,10 @@ pub fn serve() -> Result<(), String> {
         // Each output also costs its holder a few words.
         written += line.len() + size_of::<Json>();
         if written > limits::MESSAGE_BYTES {
-            return Err(format!("produced more than the limit of {} bytes", limits::MESSAGE_BYTES));
+            return Err(format!(
+                "produced more than the limit of {} bytes",
+                limits::MESSAGE_BYTES
+            ));
         }
         writeln!(stdout, "{line}").map_err(|error| error.to_string())?;
     }
@@ -135,6 +180,10 @@ fn syntax_error(error: &load::Error<&str>) -> String {
         load::Error::Lex(errors) => (errors[0].0.as_str(), errors[0].1),
         load::Error::Parse(errors) => (errors[0].0.as_str(), errors[0].1),
     };
-    let place = if found.is_empty() { "its end".into() } else { format!("`{}`", text::clip(found, 30)) };
+    let place = if found.is_empty() {
+        "its end".into()
+    } else {
+        format!("`{}`", text::clip(found, 30))
+    };
     format!("is not valid jq: expected {expected} at {place}")
 }

@@ -8,9 +8,11 @@ use bytestring::ByteString;
 use serde::{Deserialize, Serialize};
 
 use super::Context;
-use crate::model::{Error, Json, Object, Outcome, Result, Safety, Saved, ToolRef, id, limits};
-use crate::platform::files;
-use crate::transport::Frame;
+use crate::api::{Error, Result, Safety, Saved, ToolRef, ToolResult};
+use crate::json::{Json, Object};
+use crate::jsonrpc::Frame;
+use crate::os::files;
+use crate::{id, limits};
 
 const HANDLE_LENGTH: usize = 6;
 
@@ -22,8 +24,9 @@ pub struct Issuer {
 }
 
 pub fn is_handle(text: &str) -> bool {
-    text.strip_prefix('@')
-        .is_some_and(|name| name.len() == HANDLE_LENGTH && name.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+    text.strip_prefix('@').is_some_and(|name| {
+        name.len() == HANDLE_LENGTH && name.bytes().all(|byte| byte.is_ascii_alphanumeric())
+    })
 }
 
 pub fn new_handle() -> String {
@@ -39,33 +42,45 @@ pub struct Store {
 
 impl Store {
     pub(super) fn of(context: &Context<'_>) -> Self {
-        let (paths, shared) = (&context.engine.paths, context.reach.settings().results_dir.clone());
+        let (paths, shared) = (
+            &context.engine.paths,
+            context.reach.settings().results_dir.clone(),
+        );
         // The default folder serves every config, whose servers may share names.
-        let config = if shared.is_some() { String::new() } else { paths.runtime_key() };
+        let config = if shared.is_some() {
+            String::new()
+        } else {
+            paths.runtime_key()
+        };
         Self {
             folder: shared.unwrap_or_else(|| paths.cache.join("results")),
-            owner: format!("{config}\0{}", context.asker.owner),
+            owner: format!("{config}\0{}", context.caller.owner),
         }
     }
 
     /// The owner is part of a file's name, so nobody else's handle even leads to it.
     fn path(&self, name: &str) -> PathBuf {
-        self.folder.join(format!("{}.saved", &id::sha256_hex(format!("{}\0{name}", self.owner))[..32]))
+        self.folder.join(format!(
+            "{}.saved",
+            &id::sha256_hex(format!("{}\0{name}", self.owner))[..32]
+        ))
     }
 
     /// A line that describes the result, then the result.
-    pub fn save(&self, issuer: &Issuer, saved: &Saved, outcome: &Outcome) -> Result<()> {
+    pub fn save(&self, issuer: &Issuer, saved: &Saved, result: &ToolResult) -> Result<()> {
         files::create_private_dir(&self.folder)?;
-        self.prune(outcome.0.size() as u64);
+        self.prune(result.0.size() as u64);
         let write = || {
             let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
             Frame::default()
                 .json(&Json::of(&(issuer, saved)))
                 .text("\n")
-                .object(&outcome.0)
+                .object(&result.0)
                 .into_parts()
                 .try_for_each(|part| file.write_all(&part))?;
-            file.persist_noclobber(self.path(&saved.handle)).map(drop).map_err(|failure| failure.error)
+            file.persist_noclobber(self.path(&saved.handle))
+                .map(drop)
+                .map_err(|failure| failure.error)
         };
         write().map_err(|error| Error::file("write to", &self.folder, error))
     }
@@ -74,15 +89,23 @@ impl Store {
         self.path(handle).exists()
     }
 
-    pub fn load(&self, handle: &str) -> Option<(Issuer, Saved, Outcome)> {
+    pub fn load(&self, handle: &str) -> Option<(Issuer, Saved, ToolResult)> {
         let text = ByteString::from(self.read(handle)?);
         let (head, result) = text.split_once('\n')?;
         let (issuer, saved) = serde_json::from_str(head).ok()?;
-        Some((issuer, saved, Outcome(Object::parse(text.slice_ref(result).into_bytes())?)))
+        Some((
+            issuer,
+            saved,
+            ToolResult(Object::parse(text.slice_ref(result).into_bytes())?),
+        ))
     }
 
     pub fn note_link(&self, uri: &str, issuer: &Issuer) {
-        if let Err(error) = files::replace(&self.path(uri), Json::of(issuer).as_str().as_bytes(), files::Keep::Cache) {
+        if let Err(error) = files::replace(
+            &self.path(uri),
+            Json::of(issuer).as_str().as_bytes(),
+            files::Keep::Cache,
+        ) {
             tracing::warn!(%error, "a resource link was not noted, and cannot be followed");
         }
         // Now and then, since a result may hold many links.

@@ -2,15 +2,25 @@
 
 use std::time::{Duration, Instant};
 
+use super::source::Reach;
 use super::{Context, lookup};
-use crate::catalog::Server;
-use crate::model::{Code, Event, Next, Result, Status, WaitReport, text};
-use crate::source::{Need, Reach};
+use crate::api::{Code, Event, Next, Result, Status, WaitReport};
+use crate::catalog::{Need, Server};
+use crate::text;
 
-pub async fn wait(context: &Context<'_>, server: Option<String>, timeout_ms: u64) -> Result<WaitReport> {
+pub async fn wait(
+    context: &Context<'_>,
+    server: Option<String>,
+    timeout_ms: u64,
+) -> Result<WaitReport> {
     let (start, limit) = (Instant::now(), Duration::from_millis(timeout_ms));
-    let is_watched =
-        |candidate: &&Server| server.as_ref().map_or(candidate.state.load_tracked, |name| name == candidate.name());
+    let is_watched = |candidate: &&Server| {
+        server
+            .as_ref()
+            .map_or(candidate.state.load_tracked, |name| {
+                name == candidate.name()
+            })
+    };
     if let Reach::Local(view) = &context.reach {
         let catalog = lookup::catalog_of(context, server.as_deref(), Need::Known).await?;
         for server in catalog.servers.iter().filter(is_watched) {
@@ -21,8 +31,11 @@ pub async fn wait(context: &Context<'_>, server: Option<String>, timeout_ms: u64
         let change = context.reach.change();
         let catalog = lookup::catalog_of(context, server.as_deref(), Need::Known).await?;
         let watched: Vec<_> = catalog.servers.iter().filter(is_watched).collect();
-        let (pending, failed): (Vec<_>, Vec<_>) =
-            watched.iter().copied().filter(|server| !server.state.available).partition(|server| is_on_its_way(server));
+        let (pending, failed): (Vec<_>, Vec<_>) = watched
+            .iter()
+            .copied()
+            .filter(|server| !server.state.available)
+            .partition(|server| is_on_its_way(server));
         if let Some(failed) = failed.first() {
             return Err(context.reach.refusal(failed));
         }
@@ -32,12 +45,24 @@ pub async fn wait(context: &Context<'_>, server: Option<String>, timeout_ms: u64
                 waited_ms: start.elapsed().as_millis() as u64,
             });
         };
-        let names =
-            text::clip(&pending.iter().map(|server| server.name()).collect::<Vec<_>>().join(", "), 200).into_owned();
+        let names = text::clip(
+            &pending
+                .iter()
+                .map(|server| server.name())
+                .collect::<Vec<_>>()
+                .join(", "),
+            200,
+        )
+        .into_owned();
         context.link.tell(Event::Waiting(names.clone()));
-        if tokio::time::timeout(limit.saturating_sub(start.elapsed()), change).await.is_err() {
+        if tokio::time::timeout(limit.saturating_sub(start.elapsed()), change)
+            .await
+            .is_err()
+        {
             return Err(Code::ServerWaitTimeout
-                .because(format!("Timed out after {timeout_ms} ms waiting for {names}."))
+                .because(format!(
+                    "Timed out after {timeout_ms} ms waiting for {names}."
+                ))
                 .next(Next::Logs(first.name().into())));
         }
     }
@@ -45,5 +70,6 @@ pub async fn wait(context: &Context<'_>, server: Option<String>, timeout_ms: u64
 
 pub fn is_on_its_way(server: &Server) -> bool {
     server.state.status == Status::Loading
-        || (!server.state.available && matches!(server.state.status, Status::Connected | Status::Idle))
+        || (!server.state.available
+            && matches!(server.state.status, Status::Connected | Status::Idle))
 }

@@ -11,13 +11,15 @@ use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{Service, addressing, failure};
-use crate::auth::tokens::{self, Token, Tokens};
+use crate::api::{Caller, Code, Delivery, Error, Privilege, Restriction, Result, checked_trace};
 use crate::config::Paths;
 use crate::config::store::Stored;
-use crate::model::{self, Asker, Code, Delivery, Error, Privilege, Result, Scope, limits, lock};
-use crate::platform::Stamps;
-use crate::source::remote::IDENTITY_ROUTE;
-use crate::transport::headers;
+use crate::config::tokens::{self, Token, Tokens};
+use crate::jsonrpc::headers;
+use crate::limits;
+use crate::os::Stamps;
+use crate::remote::IDENTITY_ROUTE;
+use crate::sync::lock;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -38,7 +40,7 @@ pub struct Guard {
 /// What a request that got past the guard may do. It counts as in flight while this lives.
 #[derive(Clone)]
 pub struct Pass {
-    pub asker: Arc<Asker>,
+    pub caller: Arc<Caller>,
     pub privilege: Privilege,
     pub trace: Option<String>,
     _slot: Arc<OwnedSemaphorePermit>,
@@ -61,13 +63,24 @@ impl Guard {
             let stored = Tokens::read(&self.paths)
                 .inspect_err(|error| tracing::error!(%error, "no token is accepted"))
                 .unwrap_or_default();
-            (stamps, stored.tokens.into_iter().map(|token| (token.sha256.clone(), token.into())).collect())
+            (
+                stamps,
+                stored
+                    .tokens
+                    .into_iter()
+                    .map(|token| (token.sha256.clone(), token.into()))
+                    .collect(),
+            )
         });
         by_digest.get(&tokens::digest(secret)).cloned()
     }
 }
 
-pub async fn admit(State(service): State<Arc<Service>>, mut request: Request, next: Next) -> Response {
+pub async fn admit(
+    State(service): State<Arc<Service>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
     let refuse = |status, error: Error| failure(status, &error.delivered(Delivery::NotSent));
     if let Err(reason) = addressing::check(&service, request.headers()) {
         return refuse(
@@ -77,7 +90,8 @@ pub async fn admit(State(service): State<Arc<Service>>, mut request: Request, ne
                 .advice("If the name is yours, give it to `toolspan serve --allowed-host`."),
         );
     }
-    if [IDENTITY_ROUTE, "/health", "/health/live", "/health/ready"].contains(&request.uri().path()) {
+    if [IDENTITY_ROUTE, "/health", "/health/live", "/health/ready"].contains(&request.uri().path())
+    {
         return next.run(request).await;
     }
     let bearer = text(request.headers(), header::AUTHORIZATION.as_str())
@@ -87,11 +101,14 @@ pub async fn admit(State(service): State<Arc<Service>>, mut request: Request, ne
     if token.is_none() && service.settings.access == Access::ByToken {
         let mut response = refuse(
             StatusCode::UNAUTHORIZED,
-            Code::AuthRequired.because("The bearer token is missing or not valid.").command("token create NAME"),
+            Code::AuthRequired
+                .because("The bearer token is missing or not valid.")
+                .command("token create NAME"),
         );
-        response
-            .headers_mut()
-            .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer error=\"invalid_token\""));
+        response.headers_mut().insert(
+            header::WWW_AUTHENTICATE,
+            HeaderValue::from_static("Bearer error=\"invalid_token\""),
+        );
         return response;
     }
     if text(request.headers(), header::CONTENT_LENGTH.as_str())
@@ -106,19 +123,32 @@ pub async fn admit(State(service): State<Arc<Service>>, mut request: Request, ne
             Error::too_large("The load", limits::REQUESTS_IN_FLIGHT, "requests in flight"),
         );
     };
-    let mut asker = Asker::clone(&service.own);
-    asker.scope = match Scope::from_query(request.uri().query().unwrap_or_default()) {
-        Ok(scope) => scope,
+    let mut caller = Caller::clone(&service.own);
+    caller.restriction = match Restriction::from_query(request.uri().query().unwrap_or_default()) {
+        Ok(restriction) => restriction,
         Err(error) => return refuse(StatusCode::BAD_REQUEST, error),
     };
     if let Some(token) = &token {
-        asker.bounds.push(token.scope.clone());
+        caller.bounds.push(token.restriction.clone());
         // A new token under an old name does not inherit its saved results.
-        asker.owner = format!("{}#{}", token.name, token.sha256.get(..8).unwrap_or_default());
+        caller.owner = format!(
+            "{}#{}",
+            token.name,
+            token.sha256.get(..8).unwrap_or_default()
+        );
     }
-    let privilege = if token.is_some_and(|token| token.admin) { Privilege::Operate } else { Privilege::Call };
-    let trace = text(request.headers(), headers::TRACE).and_then(model::checked_trace);
-    request.extensions_mut().insert(Pass { asker: asker.into(), privilege, trace, _slot: slot.into() });
+    let privilege = if token.is_some_and(|token| token.admin) {
+        Privilege::Operate
+    } else {
+        Privilege::Call
+    };
+    let trace = text(request.headers(), headers::TRACE).and_then(checked_trace);
+    request.extensions_mut().insert(Pass {
+        caller: caller.into(),
+        privilege,
+        trace,
+        _slot: slot.into(),
+    });
     next.run(request).await
 }
 
@@ -137,6 +167,9 @@ impl<S: Sync> FromRequest<S> for Payload {
     type Rejection = Error;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
-        axum::body::to_bytes(request.into_body(), limits::MESSAGE_BYTES).await.map(Self).map_err(|_| too_large())
+        axum::body::to_bytes(request.into_body(), limits::MESSAGE_BYTES)
+            .await
+            .map(Self)
+            .map_err(|_| too_large())
     }
 }

@@ -19,10 +19,11 @@ use rmcp::model::{ErrorCode, ProtocolVersion};
 
 use super::guard::{Pass, Payload, text};
 use super::{Service, Sessions, json_response};
+use crate::id;
+use crate::json::{Json, Object};
+use crate::jsonrpc::lines::Line;
+use crate::jsonrpc::{Frame, Message, headers, meta};
 use crate::mcp::{self, Abilities, Client, Era};
-use crate::model::{Json, Object, id};
-use crate::transport::lines::Line;
-use crate::transport::{Frame, Message, headers, meta};
 
 const SESSION_LENGTH: usize = 26;
 
@@ -32,13 +33,16 @@ pub async fn post(
     head: HeaderMap,
     Payload(body): Payload,
 ) -> Response {
-    let refuse = |status, id: Option<&Json>, error: ErrorData| json_response(status, Frame::error(id, &error));
-    let session = text(&head, headers::SESSION).filter(|_| service.settings.sessions == Sessions::Issued);
+    let refuse = |status, id: Option<&Json>, error: ErrorData| {
+        json_response(status, Frame::error(id, &error))
+    };
+    let session =
+        text(&head, headers::SESSION).filter(|_| service.settings.sessions == Sessions::Issued);
     let abilities = session.map_or(Some(Abilities::default()), abilities_in);
     let client = Client {
-        asker: pass.asker.clone(),
+        caller: pass.caller.clone(),
         options: service.settings.mcp,
-        session: session.map(|session| [&pass.asker.owner, session].join("\0").into()),
+        session: session.map(|session| [&pass.caller.owner, session].join("\0").into()),
         abilities: abilities.unwrap_or_default(),
         trace: pass.trace.clone(),
         notice: None,
@@ -46,10 +50,10 @@ pub async fn post(
     let face = service.runtime.face.clone();
     let line = Line::Whole(body);
     if let Some(batch) = line.batch() {
-        return face
-            .answer_batch(&client, batch)
-            .await
-            .map_or_else(|| StatusCode::ACCEPTED.into_response(), |frame| json_response(StatusCode::OK, frame));
+        return face.answer_batch(&client, batch).await.map_or_else(
+            || StatusCode::ACCEPTED.into_response(),
+            |frame| json_response(StatusCode::OK, frame),
+        );
     }
     let request = match line.message().await {
         Ok(Message::Request(request)) => request,
@@ -57,12 +61,22 @@ pub async fn post(
             face.accept(&client, other);
             return StatusCode::ACCEPTED.into_response();
         }
-        Err(malformed) => return refuse(StatusCode::BAD_REQUEST, malformed.id.as_ref(), mcp::refusal(&malformed)),
+        Err(malformed) => {
+            return refuse(
+                StatusCode::BAD_REQUEST,
+                malformed.id.as_ref(),
+                mcp::refusal(&malformed),
+            );
+        }
     };
     let (id, method) = (request.id.clone(), request.method.as_str());
     let era = match check_headers(&head, method, &request.params) {
         _ if abilities.is_none() && method != "initialize" => {
-            return refuse(StatusCode::NOT_FOUND, Some(&id), ErrorData::invalid_request("Session not found.", None));
+            return refuse(
+                StatusCode::NOT_FOUND,
+                Some(&id),
+                ErrorData::invalid_request("Session not found.", None),
+            );
         }
         Ok(era) => era,
         Err(error) => return refuse(StatusCode::BAD_REQUEST, Some(&id), error),
@@ -81,10 +95,12 @@ pub async fn post(
             () = service.runtime.leaving.cancelled(), if is_subscription => None,
         }
     };
-    let mut response = Exchange::new(id, answer.boxed(), interim).respond(era).await;
-    response
-        .headers_mut()
-        .extend(new_session.map(|session| (header::HeaderName::from_static(headers::SESSION), session)));
+    let mut response = Exchange::new(id, answer.boxed(), interim)
+        .respond(era)
+        .await;
+    response.headers_mut().extend(
+        new_session.map(|session| (header::HeaderName::from_static(headers::SESSION), session)),
+    );
     response
 }
 
@@ -95,18 +111,30 @@ fn session_for(abilities: Abilities) -> HeaderValue {
 }
 
 fn abilities_in(session: &str) -> Option<Abilities> {
-    let (_, digit) = session.split_once('.').filter(|(random, _)| random.len() == SESSION_LENGTH)?;
-    digit.parse().ok().map(|digit: u8| Abilities { form: digit & 1 != 0, url: digit & 2 != 0 })
+    let (_, digit) = session
+        .split_once('.')
+        .filter(|(random, _)| random.len() == SESSION_LENGTH)?;
+    digit.parse().ok().map(|digit: u8| Abilities {
+        form: digit & 1 != 0,
+        url: digit & 2 != 0,
+    })
 }
 
 /// From revision 2026-07-28 on, a request's headers must agree with its body.
 fn check_headers(head: &HeaderMap, method: &str, params: &Object) -> Result<Era, ErrorData> {
     let meta = params.object("_meta").unwrap_or_default();
     let (stated, in_body) = (text(head, headers::VERSION), meta.text(meta::VERSION));
-    let Some(version) = in_body.as_deref().or(stated).filter(|_| method != "initialize") else {
+    let Some(version) = in_body
+        .as_deref()
+        .or(stated)
+        .filter(|_| method != "initialize")
+    else {
         return Ok(Era::Legacy);
     };
-    let Some(known) = ProtocolVersion::KNOWN_VERSIONS.iter().find(|known| known.as_str() == version) else {
+    let Some(known) = ProtocolVersion::KNOWN_VERSIONS
+        .iter()
+        .find(|known| known.as_str() == version)
+    else {
         return Err(ErrorData::unsupported_protocol_version(
             Json::from(version).decode().unwrap_or_default(),
             ProtocolVersion::KNOWN_VERSIONS,
@@ -126,8 +154,9 @@ fn check_headers(head: &HeaderMap, method: &str, params: &Object) -> Result<Era,
         (headers::METHOD, Some(method.into())),
         (headers::NAME, headers::name_of(method, params)),
     ];
-    match expected.iter().find(|(name, value)| value.is_some() && text(head, name).and_then(headers::decode) != *value)
-    {
+    match expected.iter().find(|(name, value)| {
+        value.is_some() && text(head, name).and_then(headers::decode) != *value
+    }) {
         Some((name, _)) => Err(ErrorData::new(
             ErrorCode::HEADER_MISMATCH,
             format!("The {name} header is missing or does not match the body."),

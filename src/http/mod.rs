@@ -20,9 +20,9 @@ use responses::{failure, json_response, ok};
 use tokio::net::TcpListener;
 use tower_http::catch_panic::CatchPanicLayer;
 
-use crate::model::{Asker, Caller, Reply, Request, Result, Scope};
+use crate::api::{Caller, Environment, Reply, Request, Restriction, Result};
+use crate::remote::IDENTITY_ROUTE;
 use crate::runtime::server::Runtime;
-use crate::source::remote::IDENTITY_ROUTE;
 
 pub struct Settings {
     pub access: Access,
@@ -32,9 +32,9 @@ pub struct Settings {
     pub sessions: Sessions,
     pub mcp: crate::mcp::Options,
     /// What `serve` itself confines every caller to.
-    pub scope: Scope,
+    pub restriction: Restriction,
     /// The server's own directory and variables. A remote caller never supplies any.
-    pub caller: Caller,
+    pub environment: Environment,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,19 +49,24 @@ struct Service {
     address: SocketAddr,
     guard: Guard,
     /// The view of `serve` itself, which every caller's narrows.
-    own: Arc<Asker>,
+    own: Arc<Caller>,
     settings: Settings,
     scope_id: String,
     started: Instant,
 }
 
 /// Starts serving, until the runtime leaves.
-pub fn spawn(runtime: &Arc<Runtime>, listener: TcpListener, address: SocketAddr, settings: Settings) -> Result<()> {
+pub fn spawn(
+    runtime: &Arc<Runtime>,
+    listener: TcpListener,
+    address: SocketAddr,
+    settings: Settings,
+) -> Result<()> {
     let engine = &runtime.face.engine;
-    let own = Arc::new(Asker {
-        caller: settings.caller.clone().into(),
-        scope: Scope::default(),
-        bounds: vec![settings.scope.clone()],
+    let own = Arc::new(Caller {
+        environment: settings.environment.clone().into(),
+        restriction: Restriction::default(),
+        bounds: vec![settings.restriction.clone()],
         owner: "anonymous".into(),
     });
     engine.start_static_servers(&own)?;
@@ -93,7 +98,10 @@ pub fn spawn(runtime: &Arc<Runtime>, listener: TcpListener, address: SocketAddr,
         .layer(
             tower::ServiceBuilder::new()
                 .layer(CatchPanicLayer::new())
-                .layer(axum::middleware::from_fn_with_state(service.clone(), guard::admit)),
+                .layer(axum::middleware::from_fn_with_state(
+                    service.clone(),
+                    guard::admit,
+                )),
         )
         .with_state(service);
     // Without this, a pooled connection stalls 40 ms on each event stream.
@@ -105,7 +113,12 @@ pub fn spawn(runtime: &Arc<Runtime>, listener: TcpListener, address: SocketAddr,
 }
 
 impl Service {
-    async fn ask(&self, asker: &Arc<Asker>, request: Request) -> Result<Reply> {
-        self.runtime.face.engine.start(asker, request).finish().await
+    async fn ask(&self, caller: &Arc<Caller>, request: Request) -> Result<Reply> {
+        self.runtime
+            .face
+            .engine
+            .start(caller, request)
+            .finish()
+            .await
     }
 }

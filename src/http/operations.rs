@@ -9,8 +9,9 @@ use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
 use super::{Access, Service, ok};
+use crate::api::{Error, Reply, Request, Result, ServerList, Status};
 use crate::config::{Document, Paths};
-use crate::model::{Error, Reply, Request, Result, ServerList, Status, id};
+use crate::id;
 
 /// The id that clients pin. It lies beside the config, so replicas that share the folder share it.
 pub fn scope_id(paths: &Paths) -> Result<String> {
@@ -19,11 +20,16 @@ pub fn scope_id(paths: &Paths) -> Result<String> {
         let mut file = tempfile::NamedTempFile::new_in(paths.beside_config(""))?;
         writeln!(file, "{}", json!({ "runtimeScopeId": id::uuid() }))?;
         // Of replicas that start together, the first one's stands.
-        file.persist_noclobber(&path).map(drop).map_err(|failure| failure.error)
+        file.persist_noclobber(&path)
+            .map(drop)
+            .map_err(|failure| failure.error)
     };
     let created = if path.exists() { Ok(()) } else { create() };
     let Some(document) = Document::read(&path)? else {
-        let cause = created.err().map(|error| error.to_string()).unwrap_or_default();
+        let cause = created
+            .err()
+            .map(|error| error.to_string())
+            .unwrap_or_default();
         return Err(Error::file("create", &path, cause)
             .advice("In a read-only folder, provide it yourself as {\"runtimeScopeId\": \"ANY-UNIQUE-ID\"}."));
     };
@@ -42,13 +48,27 @@ pub async fn identity(State(service): State<Arc<Service>>) -> Response {
 }
 
 pub async fn health(State(service): State<Arc<Service>>) -> Response {
-    let reply = service.ask(&service.own, Request::Inspect(Default::default())).await;
-    let list = reply.and_then(Reply::into_report).ok().map(|list: ServerList| list.servers);
-    let states: Vec<_> =
-        list.iter().flatten().map(|summary| &summary.state).filter(|state| state.status != Status::Disabled).collect();
-    let (total, healthy) = (states.len(), states.iter().filter(|state| state.available).count());
+    let reply = service
+        .ask(&service.own, Request::Inspect(Default::default()))
+        .await;
+    let list = reply
+        .and_then(Reply::into_report)
+        .ok()
+        .map(|list: ServerList| list.servers);
+    let states: Vec<_> = list
+        .iter()
+        .flatten()
+        .map(|summary| &summary.state)
+        .filter(|state| state.status != Status::Disabled)
+        .collect();
+    let (total, healthy) = (
+        states.len(),
+        states.iter().filter(|state| state.available).count(),
+    );
     let (status, word) = match healthy {
-        _ if list.is_none() || (healthy == 0 && total > 0) => (StatusCode::SERVICE_UNAVAILABLE, "unhealthy"),
+        _ if list.is_none() || (healthy == 0 && total > 0) => {
+            (StatusCode::SERVICE_UNAVAILABLE, "unhealthy")
+        }
         _ if healthy < total => (StatusCode::OK, "degraded"),
         _ => (StatusCode::OK, "healthy"),
     };
@@ -81,7 +101,10 @@ pub async fn ready(State(service): State<Arc<Service>>) -> Response {
 
 pub async fn metrics(State(service): State<Arc<Service>>) -> Response {
     (
-        [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
+        [(
+            header::CONTENT_TYPE,
+            "application/openmetrics-text; version=1.0.0; charset=utf-8",
+        )],
         service.runtime.face.engine.metrics_text(),
     )
         .into_response()

@@ -5,18 +5,27 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-use crate::model::{Code, Error, Json, Next, Object};
+use crate::api::{Code, Error, Next};
+use crate::json::{Json, Object};
+use crate::jsonrpc::Frame;
 use crate::render::Voice;
-use crate::transport::Frame;
 
 pub fn json_response(status: StatusCode, frame: Frame) -> Response {
     let body = match frame.into_parts().collect::<Vec<_>>() {
         mut parts if parts.len() == 1 => Body::from(parts.remove(0)),
-        parts => {
-            Body::from_stream(futures_util::stream::iter(parts.into_iter().map(Ok::<_, std::convert::Infallible>)))
-        }
+        parts => Body::from_stream(futures_util::stream::iter(
+            parts.into_iter().map(Ok::<_, std::convert::Infallible>),
+        )),
     };
-    (status, [(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"))], body).into_response()
+    (
+        status,
+        [(
+            header::CONTENT_TYPE,
+            header::HeaderValue::from_static("application/json"),
+        )],
+        body,
+    )
+        .into_response()
 }
 
 pub fn ok(body: impl Into<Json>) -> Response {
@@ -30,25 +39,34 @@ pub fn failure(status: StatusCode, error: &Error) -> Response {
         other => Voice::plain_shell().hint(other),
     });
     let body = json!({ "error": error.message, "code": error.code, "delivery": error.delivery, "hint": hint, "next": error.next });
-    json_response(status, Frame::default().object(&Object::of(&body).without_nulls()))
+    json_response(
+        status,
+        Frame::default().object(&Object::of(&body).without_nulls()),
+    )
 }
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let status = match self.code {
-            Code::ValidationOptions | Code::ValidationFailed | Code::CursorInvalid | Code::SelectFailed => {
-                StatusCode::BAD_REQUEST
+            Code::ValidationOptions
+            | Code::ValidationFailed
+            | Code::CursorInvalid
+            | Code::SelectFailed => StatusCode::BAD_REQUEST,
+            Code::PolicyDenied | Code::AuthForbidden | Code::AdminSessionRequired => {
+                StatusCode::FORBIDDEN
             }
-            Code::PolicyDenied | Code::AuthForbidden | Code::AdminSessionRequired => StatusCode::FORBIDDEN,
-            Code::ServerNotFound | Code::ToolNotFound | Code::ResultNotFound | Code::BackendInstanceNotFound => {
-                StatusCode::NOT_FOUND
-            }
-            Code::ConfirmationRequired | Code::ConfirmationDeclined | Code::BackendInstanceAmbiguous => {
-                StatusCode::CONFLICT
-            }
+            Code::ServerNotFound
+            | Code::ToolNotFound
+            | Code::ResultNotFound
+            | Code::BackendInstanceNotFound => StatusCode::NOT_FOUND,
+            Code::ConfirmationRequired
+            | Code::ConfirmationDeclined
+            | Code::BackendInstanceAmbiguous => StatusCode::CONFLICT,
             Code::LimitExceeded => StatusCode::PAYLOAD_TOO_LARGE,
             // Here it is a backend that refused our credentials, not we the caller's.
-            Code::BackendError | Code::TransportError | Code::AuthRequired => StatusCode::BAD_GATEWAY,
+            Code::BackendError | Code::TransportError | Code::AuthRequired => {
+                StatusCode::BAD_GATEWAY
+            }
             Code::ServerLoading | Code::ServerUnavailable | Code::ServerAwaitingOauth => {
                 StatusCode::SERVICE_UNAVAILABLE
             }

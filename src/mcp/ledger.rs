@@ -8,10 +8,11 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Abilities;
-use crate::model::{Json, lock};
-use crate::platform;
-use crate::transport::Frame;
-use crate::transport::lines::{self, Outbox};
+use crate::json::Json;
+use crate::jsonrpc::Frame;
+use crate::jsonrpc::lines::{self, Outbox};
+use crate::os;
+use crate::sync::lock;
 
 /// A pipe takes a shorter write whole or not at all.
 const ATOMIC_WRITE: usize = 4096;
@@ -34,7 +35,9 @@ pub struct Ledger {
 impl Ledger {
     pub fn read(mut file: &File) -> Self {
         let mut line = String::new();
-        let _ = file.rewind().and_then(|()| BufReader::new(file).read_line(&mut line));
+        let _ = file
+            .rewind()
+            .and_then(|()| BufReader::new(file).read_line(&mut line));
         serde_json::from_str(&line).unwrap_or_default()
     }
 
@@ -52,7 +55,10 @@ pub(super) struct Keeper {
 
 impl Keeper {
     pub fn new(file: Option<File>) -> Self {
-        Self { ledger: Mutex::default(), file }
+        Self {
+            ledger: Mutex::default(),
+            file,
+        }
     }
 
     pub fn has_open_calls(&self) -> bool {
@@ -61,7 +67,9 @@ impl Keeper {
 
     /// Sends the answer to `ids`, if there is one, and strikes them out when it has been written.
     pub async fn settle(&self, ids: &[Json], answer: Option<Frame>, outbox: &Outbox) {
-        let is_long = answer.as_ref().is_some_and(|answer| answer.size() >= ATOMIC_WRITE);
+        let is_long = answer
+            .as_ref()
+            .is_some_and(|answer| answer.size() >= ATOMIC_WRITE);
         if is_long {
             self.record(|ledger| ledger.long_answers += 1);
         }
@@ -83,7 +91,7 @@ impl Keeper {
         change(&mut ledger);
         if let (Some(file), Ok(mut line)) = (&self.file, serde_json::to_vec(&*ledger)) {
             line.push(b'\n');
-            let _ = platform::overwrite(file, &line);
+            let _ = os::overwrite(file, &line);
         }
     }
 }

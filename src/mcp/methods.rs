@@ -7,28 +7,44 @@ use rmcp::model::{ErrorCode, ProtocolVersion};
 use serde_json::json;
 
 use super::{Answer, Client, Era, Face, INSTRUCTIONS, definitions};
-use crate::model::{Code, Json, Names, Object, Reply, Request, text};
+use crate::api::{Code, Names, Reply, Request};
+use crate::json::{Json, Object};
+use crate::jsonrpc::lines::Outbox;
+use crate::jsonrpc::{Frame, Incoming, meta};
 use crate::render::Voice;
-use crate::transport::lines::Outbox;
-use crate::transport::{Frame, Incoming, meta};
+use crate::text;
 
 impl Face {
-    pub(super) async fn dispatch(&self, client: &Client, request: &Incoming, outbox: &Outbox) -> Answer {
+    pub(super) async fn dispatch(
+        &self,
+        client: &Client,
+        request: &Incoming,
+        outbox: &Outbox,
+    ) -> Answer {
         let (id, method, params) = (&request.id, request.method.as_str(), &request.params);
         let meta = params.object("_meta").unwrap_or_default();
-        let era = if method == "initialize" { Era::Legacy } else { era_of(&meta)? };
+        let era = if method == "initialize" {
+            Era::Legacy
+        } else {
+            era_of(&meta)?
+        };
         let mut result = match method {
             "tools/call" => self.call(client, era, params, &meta, outbox).await?,
             "resources/read" => self.read(client, era, params).await?,
-            "tools/list" => Object::of(&json!({ "tools": definitions(&self.names(client).await, client.options) })),
+            "tools/list" => Object::of(
+                &json!({ "tools": definitions(&self.names(client).await, client.options) }),
+            ),
             "initialize" | "server/discover" => self.introduction(method, params),
             "subscriptions/listen" => {
                 // The list of tools never changes, so there is nothing to announce.
-                let acknowledgement = Object::default()
-                    .with("notifications", json!({}))
-                    .with("_meta", Object::default().with("io.modelcontextprotocol/subscriptionId", id.clone()));
-                let _ = outbox
-                    .unbounded_send(Frame::notification("notifications/subscriptions/acknowledged", &acknowledgement));
+                let acknowledgement = Object::default().with("notifications", json!({})).with(
+                    "_meta",
+                    Object::default().with("io.modelcontextprotocol/subscriptionId", id.clone()),
+                );
+                let _ = outbox.unbounded_send(Frame::notification(
+                    "notifications/subscriptions/acknowledged",
+                    &acknowledgement,
+                ));
                 return std::future::pending().await;
             }
             // Clients ask for these without looking at our capabilities.
@@ -49,7 +65,10 @@ impl Face {
             if result.get("resultType").is_none() {
                 result.set("resultType", "complete");
             }
-            if method.ends_with("/list") || method == "resources/read" || method == "server/discover" {
+            if method.ends_with("/list")
+                || method == "resources/read"
+                || method == "server/discover"
+            {
                 result = result.with("ttlMs", json!(0)).with("cacheScope", "private");
             }
         }
@@ -64,10 +83,14 @@ impl Face {
             "_meta": { (meta::FINGERPRINT): self.engine.paths.fingerprint() },
         });
         if method == "initialize" {
-            let asked = params.get("protocolVersion").and_then(Json::decode::<ProtocolVersion>);
-            let agreed =
-                asked.filter(|version| ProtocolVersion::KNOWN_VERSIONS.contains(version) && version.has_initialize());
-            result["protocolVersion"] = json!(agreed.unwrap_or(ProtocolVersion::LATEST_WITH_INITIALIZE));
+            let asked = params
+                .get("protocolVersion")
+                .and_then(Json::decode::<ProtocolVersion>);
+            let agreed = asked.filter(|version| {
+                ProtocolVersion::KNOWN_VERSIONS.contains(version) && version.has_initialize()
+            });
+            result["protocolVersion"] =
+                json!(agreed.unwrap_or(ProtocolVersion::LATEST_WITH_INITIALIZE));
             result["serverInfo"] = info;
         } else {
             result["supportedVersions"] = json!(ProtocolVersion::KNOWN_VERSIONS);
@@ -78,16 +101,29 @@ impl Face {
 
     /// A broken config or a slow remote must not keep a client from connecting. The first call will say what is wrong.
     async fn names(&self, client: &Client) -> Names {
-        let asking = self.engine.start(&client.asker, Request::Names).finish();
-        let reply = tokio::time::timeout(Duration::from_secs(2), asking).await.ok();
-        reply.and_then(|reply| reply.and_then(Reply::into_report).ok()).unwrap_or_default()
+        let asking = self.engine.start(&client.caller, Request::Names).finish();
+        let reply = tokio::time::timeout(Duration::from_secs(2), asking)
+            .await
+            .ok();
+        reply
+            .and_then(|reply| reply.and_then(Reply::into_report).ok())
+            .unwrap_or_default()
     }
 
     async fn read(&self, client: &Client, era: Era, params: &Object) -> Answer {
-        let uri = params.text("uri").ok_or_else(|| ErrorData::invalid_params("A uri is required.", None))?;
-        match self.engine.start(&client.asker, Request::Read { uri: uri.into() }).finish().await {
-            Ok(Reply::Ran(ran)) => Ok(ran.outcome.0),
-            Ok(Reply::Report(_)) => Err(ErrorData::internal_error("A read gave no contents.", None)),
+        let uri = params
+            .text("uri")
+            .ok_or_else(|| ErrorData::invalid_params("A uri is required.", None))?;
+        match self
+            .engine
+            .start(&client.caller, Request::Read { uri: uri.into() })
+            .finish()
+            .await
+        {
+            Ok(Reply::Output(output)) => Ok(output.result.0),
+            Ok(Reply::Report(_)) => {
+                Err(ErrorData::internal_error("A read gave no contents.", None))
+            }
             Err(error) => {
                 let code = match (error.code, era) {
                     (Code::ResultNotFound, Era::Legacy) => ErrorCode::RESOURCE_NOT_FOUND,
@@ -101,14 +137,18 @@ impl Face {
 }
 
 fn era_of(meta: &Object) -> Result<Era, ErrorData> {
-    match meta.get(meta::VERSION).and_then(Json::decode::<ProtocolVersion>) {
-        Some(version) if !ProtocolVersion::KNOWN_VERSIONS.contains(&version) => {
-            Err(ErrorData::unsupported_protocol_version(version, ProtocolVersion::KNOWN_VERSIONS))
-        }
+    match meta
+        .get(meta::VERSION)
+        .and_then(Json::decode::<ProtocolVersion>)
+    {
+        Some(version) if !ProtocolVersion::KNOWN_VERSIONS.contains(&version) => Err(
+            ErrorData::unsupported_protocol_version(version, ProtocolVersion::KNOWN_VERSIONS),
+        ),
         Some(version) if version.has_initialize() => Ok(Era::Legacy),
-        Some(_) if meta.object(meta::CAPABILITIES).is_none() => {
-            Err(ErrorData::invalid_params(format!("The request's _meta lacks {}.", meta::CAPABILITIES), None))
-        }
+        Some(_) if meta.object(meta::CAPABILITIES).is_none() => Err(ErrorData::invalid_params(
+            format!("The request's _meta lacks {}.", meta::CAPABILITIES),
+            None,
+        )),
         Some(_) => Ok(Era::Modern),
         None => Ok(Era::Legacy),
     }

@@ -21,10 +21,12 @@ use rmcp::ErrorData;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
+use crate::api::Caller;
 use crate::engine::Engine;
-use crate::model::{Asker, Json, Object, lock};
-use crate::transport::lines::Outbox;
-use crate::transport::{Frame, Incoming, Malformed, Message};
+use crate::json::{Json, Object};
+use crate::jsonrpc::lines::Outbox;
+use crate::jsonrpc::{Frame, Incoming, Malformed, Message};
+use crate::sync::lock;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Options {
@@ -43,16 +45,21 @@ pub struct Abilities {
 
 impl Abilities {
     pub fn of(capabilities: Option<Object>) -> Self {
-        let Some(modes) = capabilities.and_then(|all| all.object("elicitation")) else { return Self::default() };
+        let Some(modes) = capabilities.and_then(|all| all.object("elicitation")) else {
+            return Self::default();
+        };
         let url = modes.get("url").is_some();
-        Self { form: modes.get("form").is_some() || !url, url }
+        Self {
+            form: modes.get("form").is_some() || !url,
+            url,
+        }
     }
 }
 
 /// One client, as of one message.
 #[derive(Clone)]
 pub struct Client {
-    pub asker: Arc<Asker>,
+    pub caller: Arc<Caller>,
     pub options: Options,
     /// Sets its request ids apart from other clients'. Without one it cannot cancel by id.
     pub session: Option<Arc<str>>,
@@ -82,16 +89,26 @@ pub struct Face {
 pub type Answer = Result<Object, ErrorData>;
 
 pub fn frame(id: &Json, answer: &Answer) -> Frame {
-    answer.as_ref().map_or_else(|error| Frame::error(Some(id), error), |result| Frame::result(id, result))
+    answer.as_ref().map_or_else(
+        |error| Frame::error(Some(id), error),
+        |result| Frame::result(id, result),
+    )
 }
 
 pub fn refusal(malformed: &Malformed) -> ErrorData {
-    ErrorData::parse_error(format!("The message was refused: {}.", malformed.reason), None)
+    ErrorData::parse_error(
+        format!("The message was refused: {}.", malformed.reason),
+        None,
+    )
 }
 
 impl Face {
     pub fn new(engine: Arc<Engine>) -> Arc<Self> {
-        Arc::new(Self { engine, cancellers: Mutex::default(), conversations: Conversations::default() })
+        Arc::new(Self {
+            engine,
+            cancellers: Mutex::default(),
+            conversations: Conversations::default(),
+        })
     }
 
     /// Takes a message that needs no answer.
@@ -109,9 +126,17 @@ impl Face {
     }
 
     /// Answers a request, or gives nothing if it is cancelled. Progress and questions go to `outbox` meanwhile.
-    pub async fn answer(&self, client: &Client, request: &Incoming, outbox: &Outbox) -> Option<Answer> {
+    pub async fn answer(
+        &self,
+        client: &Client,
+        request: &Incoming,
+        outbox: &Outbox,
+    ) -> Option<Answer> {
         let (canceller, cancelled) = oneshot::channel();
-        let key = client.session.clone().map(|session| (session, request.id.clone()));
+        let key = client
+            .session
+            .clone()
+            .map(|session| (session, request.id.clone()));
         let _registered = key.map(|key| {
             lock(&self.cancellers).insert(key.clone(), canceller);
             Registered(self, key)

@@ -2,9 +2,11 @@
 
 use serde_json::json;
 
-use crate::model::{self, Block, Error, Json, Object, Outcome, Ran, Reply, Result, Structure};
+use crate::api::{Block, Error, Output, Reply, Result, Structure, ToolResult};
+use crate::json::{Json, Object};
+use crate::jsonrpc::meta;
 use crate::render::{self, Voice};
-use crate::transport::meta;
+use crate::sync::in_background_if_large;
 
 /// Who will read the result.
 #[derive(Clone, Copy)]
@@ -16,45 +18,61 @@ pub enum Reader {
 
 pub async fn result(reply: Result<Reply>, reader: Reader) -> Object {
     match (reply, reader) {
-        (Ok(Reply::Ran(ran)), Reader::Model) if is_plain(&ran) => ran.outcome.0,
-        (Ok(Reply::Ran(ran)), Reader::Model) => model::by_size(ran.outcome.0.size(), || for_model(ran)).await,
-        (Ok(Reply::Ran(ran)), Reader::Toolspan) => ran.outcome.0,
-        (Ok(Reply::Report(report)), Reader::Model) => Outcome::of_text(&render::report(&report, None, &Voice::Mcp)).0,
-        (Ok(Reply::Report(report)), Reader::Toolspan) => Outcome::of_text(Json::of(&report).as_str()).0,
+        (Ok(Reply::Output(output)), Reader::Model) if is_plain(&output) => output.result.0,
+        (Ok(Reply::Output(output)), Reader::Model) => {
+            in_background_if_large(output.result.0.size(), || for_model(output)).await
+        }
+        (Ok(Reply::Output(output)), Reader::Toolspan) => output.result.0,
+        (Ok(Reply::Report(report)), Reader::Model) => {
+            ToolResult::of_text(&render::report(&report, None, &Voice::Mcp)).0
+        }
+        (Ok(Reply::Report(report)), Reader::Toolspan) => {
+            ToolResult::of_text(Json::of(&report).as_str()).0
+        }
         (Err(error), Reader::Model) => failure(&error),
-        (Err(error), Reader::Toolspan) => failure(&error).with("_meta", json!({ (meta::ERROR): error })),
+        (Err(error), Reader::Toolspan) => {
+            failure(&error).with("_meta", json!({ (meta::ERROR): error }))
+        }
     }
 }
 
 fn failure(error: &Error) -> Object {
-    Outcome::of_text(&Voice::Mcp.error_text(error)).0.with("isError", json!(true))
+    ToolResult::of_text(&Voice::Mcp.error_text(error))
+        .0
+        .with("isError", json!(true))
 }
 
 /// Whether the result can go on without being looked into.
-fn is_plain(ran: &Ran) -> bool {
-    let outcome = &ran.outcome;
-    ran.saved.is_none()
-        && ran.notices.is_empty()
-        && !outcome.is_error()
-        && outcome.0.get("structuredContent").is_none()
-        && outcome.0.get("content").is_some()
+fn is_plain(output: &Output) -> bool {
+    let result = &output.result;
+    output.saved.is_none()
+        && output.notices.is_empty()
+        && !result.is_error()
+        && result.0.get("structuredContent").is_none()
+        && result.0.get("content").is_some()
 }
 
 /// Some clients show a model only `structuredContent` when there is any, and others only the blocks.
 /// So the blocks carry everything, once.
-fn for_model(mut ran: Ran) -> Object {
-    let guidance = render::eof::guidance(&ran, &Voice::Mcp);
-    render::outcome::bound(&mut ran, &Voice::Mcp);
-    let outcome = &mut ran.outcome;
-    let unsaid = outcome
+fn for_model(mut output: Output) -> Object {
+    let guidance = render::eof::guidance(&output, &Voice::Mcp);
+    render::result::bound(&mut output, &Voice::Mcp);
+    let result = &mut output.result;
+    let unsaid = result
         .structured()
-        .filter(|_| !ran.selected && outcome.structure(&outcome.text()) == Structure::Extra)
+        .filter(|_| !output.selected && result.structure(&result.text()) == Structure::Extra)
         .map(|value| Block::of_text(value.as_str()));
-    outcome.0.remove("structuredContent");
-    let notices = ran.notices.iter().map(|notice| format!("toolspan: {notice}"));
-    let added: Vec<_> = unsaid.into_iter().chain(notices.chain(guidance).map(|text| Block::of_text(&text))).collect();
-    if !added.is_empty() || outcome.0.get("content").is_none() {
-        outcome.set_blocks(&[outcome.blocks(), added].concat());
+    result.0.remove("structuredContent");
+    let notices = output
+        .notices
+        .iter()
+        .map(|notice| format!("toolspan: {notice}"));
+    let added: Vec<_> = unsaid
+        .into_iter()
+        .chain(notices.chain(guidance).map(|text| Block::of_text(&text)))
+        .collect();
+    if !added.is_empty() || result.0.get("content").is_none() {
+        result.set_blocks(&[result.blocks(), added].concat());
     }
-    ran.outcome.0
+    output.result.0
 }

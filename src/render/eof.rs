@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Place, Voice};
-use crate::model::text::shell_word;
-use crate::model::{Outcome, Ran, ServerType};
+use crate::api::{Output, ServerType, ToolResult};
+use crate::text::shell_word;
 
 /// Go's form, then phrases that only the HTTP clients of Python, Node and Rust produce.
 static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
@@ -27,9 +27,9 @@ static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("(?i){}", signs.join("|"))).expect("the pattern is valid")
 });
 
-fn applies(outcome: &Outcome) -> bool {
-    outcome.is_error()
-        && outcome
+fn applies(result: &ToolResult) -> bool {
+    result.is_error()
+        && result
             .blocks()
             .iter()
             .filter(|block| block.is("text"))
@@ -38,11 +38,11 @@ fn applies(outcome: &Outcome) -> bool {
 }
 
 /// It repeats none of the backend's text.
-pub fn guidance(ran: &Ran, voice: &Voice) -> Option<String> {
-    if !applies(&ran.outcome) {
+pub fn guidance(output: &Output, voice: &Voice) -> Option<String> {
+    if !applies(&output.result) {
         return None;
     }
-    let (inspect, restart) = (voice.inspect(&ran.tool.server), restart(ran, voice));
+    let (inspect, restart) = (voice.inspect(&output.tool.server), restart(output, voice));
     Some(format!(
         "toolspan: this error says that the backend's own outbound HTTP request ended early (EOF). The MCP link did not necessarily drop, \
          and neither the backend's health nor the upstream's is known. A proxy, TLS, the network or a stale connection are possible causes; none is confirmed.\n\
@@ -57,11 +57,11 @@ pub fn guidance(ran: &Ran, voice: &Voice) -> Option<String> {
 }
 
 /// A command only where it is certain to mean the instance that failed.
-fn restart(ran: &Ran, voice: &Voice) -> String {
+fn restart(output: &Output, voice: &Voice) -> String {
     let Voice::Shell { place, .. } = voice else {
         return "No meta-tool restarts anything: ask the person who runs toolspan.".into();
     };
-    let instance = match (ran.server_type, &ran.instance, place) {
+    let instance = match (output.server_type, &output.instance, place) {
         (.., Place::Url) => {
             return "An ad hoc --url cannot be restarted: name a context for it first, with `toolspan target add`."
                 .into();
@@ -69,10 +69,15 @@ fn restart(ran: &Ran, voice: &Voice) -> String {
         (ServerType::Template, None, _) => {
             return "A template needs one unambiguous --instance, and which one answered is not known.".into();
         }
-        (ServerType::Template, Some(instance), _) => format!(" --instance {}", shell_word(instance)),
+        (ServerType::Template, Some(instance), _) => {
+            format!(" --instance {}", shell_word(instance))
+        }
         (ServerType::External, ..) => String::new(),
     };
-    let command = voice.command(&format!("mcp restart {}{instance}", shell_word(&ran.tool.server)));
+    let command = voice.command(&format!(
+        "mcp restart {}{instance}",
+        shell_word(&output.tool.server)
+    ));
     match place {
         Place::Local => format!("The command is {command}."),
         _ => format!(

@@ -1,7 +1,7 @@
 //! The playbook, the servers and their own instructions.
 
 use super::{Voice, readable, toon};
-use crate::model::{Report, ServerList};
+use crate::api::{Report, ServerList};
 
 /// Also what `cli-setup` teaches an agent.
 pub const PLAYBOOK: &str = "\
@@ -18,8 +18,20 @@ pub fn instructions(list: &ServerList, voice: &Voice) -> String {
     servers.remove("kind");
     let block = |(name, text): (&String, &String)| {
         // A server must not be able to end its own block and speak as toolspan.
-        let text = text.trim().replace("</server_instructions", "<\\/server_instructions");
-        format!("\n\n<server_instructions name={}>\n{text}\n</server_instructions>", crate::model::Json::of(name))
+        let text = text
+            .trim()
+            .replace("</server_instructions", "<\\/server_instructions");
+        format!(
+            "\n\n<server_instructions name={}>\n{text}\n</server_instructions>",
+            crate::json::Json::of(name)
+        )
     };
-    format!("{PLAYBOOK}\n\n{}{}", toon(&servers.into()), list.server_instructions.iter().map(block).collect::<String>())
+    format!(
+        "{PLAYBOOK}\n\n{}{}",
+        toon(&servers.into()),
+        list.server_instructions
+            .iter()
+            .map(block)
+            .collect::<String>()
+    )
 }

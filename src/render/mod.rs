@@ -3,8 +3,8 @@
 pub mod eof;
 mod hits;
 mod instructions;
-pub mod outcome;
 mod readable;
+pub mod result;
 pub mod terminal;
 mod toon;
 mod voice;
@@ -13,7 +13,8 @@ pub use instructions::{PLAYBOOK, instructions};
 pub use toon::toon;
 pub use voice::{Place, Voice};
 
-use crate::model::{Json, Object, Report};
+use crate::api::Report;
+use crate::json::{Json, Object};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -26,8 +27,10 @@ pub enum Format {
 pub fn report(report: &Report, format: Option<Format>, voice: &Voice) -> String {
     match (report, format) {
         (_, Some(Format::Json)) => json(report).pretty(),
-        (Report::Search(search), None | Some(Format::Text)) if search.ranking.is_some() => hits::hits(search, voice),
-        (Report::Excerpt(excerpt), None | Some(Format::Text)) => outcome::excerpt(excerpt, voice),
+        (Report::Search(search), None | Some(Format::Text)) if search.ranking.is_some() => {
+            hits::hits(search, voice)
+        }
+        (Report::Excerpt(excerpt), None | Some(Format::Text)) => result::excerpt(excerpt, voice),
         (_, None | Some(Format::Toon)) => toon(&readable::fields(report, voice).into()),
         (_, Some(Format::Text)) => terminal::outline(&readable::fields(report, voice)),
     }

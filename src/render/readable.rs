@@ -3,21 +3,28 @@
 use serde_json::{Value, json};
 
 use super::Voice;
+use crate::api::{
+    Coverage, Page, Report, Row, Safety, SearchReport, ServerReport, ServerType, Summary,
+    ToolReport,
+};
 use crate::catalog::schema::Shape;
 use crate::catalog::signature;
-use crate::model::{
-    Coverage, Json, Object, Page, Report, Row, Safety, SearchReport, ServerReport, ServerType, Summary, ToolReport,
-    text,
-};
+use crate::json::{Json, Object};
+use crate::text;
 
 pub fn fields(report: &Report, voice: &Voice) -> Object {
     let whole = || Object::of(report);
     let parts = match report {
         Report::Servers(list) => {
-            vec![json!({ "kind": "servers", "servers": servers(&list.servers) }), coverage(&list.coverage)]
+            vec![
+                json!({ "kind": "servers", "servers": servers(&list.servers) }),
+                coverage(&list.coverage),
+            ]
         }
         Report::Wait(wait) => {
-            vec![json!({ "kind": "wait", "servers": servers(&wait.servers), "waitedMs": wait.waited_ms })]
+            vec![
+                json!({ "kind": "wait", "servers": servers(&wait.servers), "waitedMs": wait.waited_ms }),
+            ]
         }
         Report::Server(report) => server(report),
         Report::Search(report) => search(report, voice),
@@ -29,15 +36,24 @@ pub fn fields(report: &Report, voice: &Voice) -> Object {
         }
         _ => return whole(),
     };
-    let members = parts.iter().filter_map(Value::as_object).flatten().filter(|(_, value)| !value.is_null());
-    members.fold(Object::default(), |fields, (name, value)| fields.with(name, Json::of(value)))
+    let members = parts
+        .iter()
+        .filter_map(Value::as_object)
+        .flatten()
+        .filter(|(_, value)| !value.is_null());
+    members.fold(Object::default(), |fields, (name, value)| {
+        fields.with(name, Json::of(value))
+    })
 }
 
 fn servers(servers: &[Summary]) -> Vec<Value> {
-    let has_templates = servers.iter().any(|summary| summary.state.r#type == ServerType::Template);
+    let has_templates = servers
+        .iter()
+        .any(|summary| summary.state.r#type == ServerType::Template);
     let row = |summary: &Summary| {
         // An unknown number of tools must not read as none.
-        let count = (summary.state.available || summary.tool_count > 0).then_some(summary.tool_count);
+        let count =
+            (summary.state.available || summary.tool_count > 0).then_some(summary.tool_count);
         let mut row = json!({ "server": summary.state.server, "status": summary.state.status, "toolCount": count, "hasInstructions": summary.has_instructions });
         if has_templates {
             row["type"] = json!(summary.state.r#type);
@@ -54,7 +70,10 @@ fn coverage(coverage: &Coverage) -> Value {
 
 fn server(report: &ServerReport) -> Vec<Value> {
     let head = json!({ "kind": "server", "server": report.state.server, "status": report.state.status, "instructions": report.instructions });
-    let brief = |row: &Row| Row { description: row.description.as_deref().map(first_sentence), ..row.clone() };
+    let brief = |row: &Row| Row {
+        description: row.description.as_deref().map(first_sentence),
+        ..row.clone()
+    };
     let reason = report.coverage.sources.first().map(|gap| &gap.reason);
     vec![
         head,
@@ -65,12 +84,18 @@ fn server(report: &ServerReport) -> Vec<Value> {
 
 fn search(report: &SearchReport, voice: &Voice) -> Vec<Value> {
     let flat = |row: &Row| Row {
-        description: report.show_descriptions.then(|| text::one_line(row.description.as_deref().unwrap_or_default())),
+        description: report
+            .show_descriptions
+            .then(|| text::one_line(row.description.as_deref().unwrap_or_default())),
         ..row.clone()
     };
     let words = report.search.replace(['*', '?', '/'], " ");
-    let hint = (report.ranking.is_none() && report.page.total_tools == 0)
-        .then(|| format!("Nothing is spelled like that. {} searches by meaning.", voice.search(words.trim())));
+    let hint = (report.ranking.is_none() && report.page.total_tools == 0).then(|| {
+        format!(
+            "Nothing is spelled like that. {} searches by meaning.",
+            voice.search(words.trim())
+        )
+    });
     vec![
         json!({ "kind": "search", "search": report.search }),
         rows(report.tools.iter().map(flat), &report.page),
@@ -95,19 +120,35 @@ fn tool(report: &ToolReport) -> Value {
         "maxItems",
         "pattern",
     ];
-    let (input, output) = (report.input_schema.to_value(), report.output_schema.as_ref().map(Json::to_value));
+    let (input, output) = (
+        report.input_schema.to_value(),
+        report.output_schema.as_ref().map(Json::to_value),
+    );
     let describe = |(path, shape): (String, Shape)| {
         // JavaScript schemas bound every integer by what a double can hold.
-        let is_telling = |limit: &&Value| limit.as_i64().is_none_or(|limit| limit.unsigned_abs() < 1 << 52);
+        let is_telling = |limit: &&Value| {
+            limit
+                .as_i64()
+                .is_none_or(|limit| limit.unsigned_abs() < 1 << 52)
+        };
         let bounds: Vec<_> = BOUNDS
             .iter()
             .filter_map(|name| Some(format!("{name} {}", shape.keyword(name).find(is_telling)?)))
             .collect();
-        let bounds = if bounds.is_empty() { String::new() } else { format!(" ({})", bounds.join(", ")) };
-        let description = text::one_line(&(shape.description().unwrap_or_default().to_owned() + &bounds));
+        let bounds = if bounds.is_empty() {
+            String::new()
+        } else {
+            format!(" ({})", bounds.join(", "))
+        };
+        let description =
+            text::one_line(&(shape.description().unwrap_or_default().to_owned() + &bounds));
         (!description.is_empty()).then(|| json!({ "name": path, "description": description }))
     };
-    let parameters: Vec<_> = Shape::of(&input).nested_fields().into_iter().filter_map(describe).collect();
+    let parameters: Vec<_> = Shape::of(&input)
+        .nested_fields()
+        .into_iter()
+        .filter_map(describe)
+        .collect();
     json!({
         "kind": "tool",
         "server": report.server,
@@ -129,7 +170,14 @@ pub fn safety(safety: Safety) -> Option<&'static str> {
 
 pub fn first_sentence(description: &str) -> String {
     let line = text::one_line(description.trim().split("\n\n").next().unwrap_or_default());
-    let ends = line.match_indices(". ").chain(line.match_indices('。')).map(|(at, stop)| at + stop.trim_end().len());
-    let end = ends.filter(|end| *end >= 20 && !line[..*end].ends_with("e.g.") && !line[..*end].ends_with("i.e.")).min();
+    let ends = line
+        .match_indices(". ")
+        .chain(line.match_indices('。'))
+        .map(|(at, stop)| at + stop.trim_end().len());
+    let end = ends
+        .filter(|end| {
+            *end >= 20 && !line[..*end].ends_with("e.g.") && !line[..*end].ends_with("i.e.")
+        })
+        .min();
     text::clip(&line[..end.unwrap_or(line.len())], 160).into()
 }

@@ -2,11 +2,13 @@
 
 use toon_format::types::{JsonValue, Number};
 
-use crate::model::Json;
+use crate::json::Json;
 
 /// What TOON cannot hold, such as half an emoji, comes out as JSON.
 pub fn toon(json: &Json) -> String {
-    encode(json).filter(|encoded| !encoded.is_empty()).unwrap_or_else(|| json.to_string())
+    encode(json)
+        .filter(|encoded| !encoded.is_empty())
+        .unwrap_or_else(|| json.to_string())
 }
 
 fn encode(json: &Json) -> Option<String> {
@@ -28,14 +30,27 @@ fn tree(json: &Json, marker: char) -> Option<JsonValue> {
     Some(match spelled.as_bytes()[0] {
         b'{' => {
             let member = |(key, value): &(Json, Json)| Some((key.decode()?, tree(value, marker)?));
-            JsonValue::Object(json.object()?.spelled().iter().map(member).collect::<Option<_>>()?)
+            JsonValue::Object(
+                json.object()?
+                    .spelled()
+                    .iter()
+                    .map(member)
+                    .collect::<Option<_>>()?,
+            )
         }
-        b'[' => JsonValue::Array(json.items()?.iter().map(|item| tree(item, marker)).collect::<Option<_>>()?),
+        b'[' => JsonValue::Array(
+            json.items()?
+                .iter()
+                .map(|item| tree(item, marker))
+                .collect::<Option<_>>()?,
+        ),
         b'"' => JsonValue::String(json.decode()?),
         b't' | b'f' => JsonValue::Bool(json.is_true()),
         b'n' => JsonValue::Null,
         _ => match spelled.parse::<i64>() {
-            Ok(whole) if spelled != "-0" && spelled.len() <= 15 => JsonValue::Number(Number::from(whole)),
+            Ok(whole) if spelled != "-0" && spelled.len() <= 15 => {
+                JsonValue::Number(Number::from(whole))
+            }
             _ => JsonValue::String(format!("{marker}{spelled}")),
         },
     })
@@ -44,6 +59,7 @@ fn tree(json: &Json, marker: char) -> Option<JsonValue> {
 /// One of the noncharacters, which Unicode reserves for such use.
 fn unused_marker(json: &str) -> Option<char> {
     let lower = json.to_ascii_lowercase();
-    ('\u{fdd0}'..='\u{fdef}')
-        .find(|marker| !lower.contains(*marker) && !lower.contains(&format!("\\u{:x}", *marker as u32)))
+    ('\u{fdd0}'..='\u{fdef}').find(|marker| {
+        !lower.contains(*marker) && !lower.contains(&format!("\\u{:x}", *marker as u32))
+    })
 }

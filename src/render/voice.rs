@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
-use crate::model::text::shell_word;
-use crate::model::{Code, Delivery, Error, Json, Next, Object};
+use crate::api::{Code, Delivery, Error, Next};
+use crate::json::{Json, Object};
+use crate::text::shell_word;
 
 #[derive(Clone, Debug)]
 pub enum Voice {
@@ -28,7 +29,11 @@ pub enum Place {
 impl Voice {
     /// For a reader whose way of reaching us is unknown.
     pub fn plain_shell() -> Self {
-        Self::Shell { view: String::new(), config: String::new(), place: Place::Url }
+        Self::Shell {
+            view: String::new(),
+            config: String::new(),
+            place: Place::Url,
+        }
     }
 
     pub fn command(&self, words: &str) -> String {
@@ -65,7 +70,10 @@ impl Voice {
 
     pub fn search(&self, words: &str) -> String {
         match self {
-            Self::Shell { .. } => self.command(&format!("search {}", shell_word(words.trim_start_matches('-')))),
+            Self::Shell { .. } => self.command(&format!(
+                "search {}",
+                shell_word(words.trim_start_matches('-'))
+            )),
             Self::Mcp => format!("search(query: {})", Json::from(words)),
         }
     }
@@ -121,22 +129,38 @@ impl Voice {
         let fate = match error.delivery {
             Some(Delivery::NotSent) => "\nNothing ran.",
             Some(Delivery::Unknown) => "\nThe call may have run. It was not repeated.",
-            Some(Delivery::Answered) => "\nThe server received the call, so it may have run. It was not repeated.",
+            Some(Delivery::Answered) => {
+                "\nThe server received the call, so it may have run. It was not repeated."
+            }
             None => "",
         };
-        let says_so_itself = error.code == Code::SelectFailed && error.delivery == Some(Delivery::Answered);
-        format!("{}{}", error.message, if says_so_itself { "" } else { fate })
+        let says_so_itself =
+            error.code == Code::SelectFailed && error.delivery == Some(Delivery::Answered);
+        format!(
+            "{}{}",
+            error.message,
+            if says_so_itself { "" } else { fate }
+        )
     }
 
     pub fn error_text(&self, error: &Error) -> String {
-        let hint = error.next.as_ref().map(|next| format!("\n{}", self.hint(next)));
-        format!("{}: {}{}", error.code, Self::cause(error), hint.unwrap_or_default())
+        let hint = error
+            .next
+            .as_ref()
+            .map(|next| format!("\n{}", self.hint(next)));
+        format!(
+            "{}: {}{}",
+            error.code,
+            Self::cause(error),
+            hint.unwrap_or_default()
+        )
     }
 
     pub fn error_json(&self, error: &Error) -> Json {
         let hint = error.next.as_ref().map(|next| self.hint(next));
-        let fields =
-            json!({ "code": error.code, "message": Self::cause(error), "hint": hint, "delivery": error.delivery });
-        Object::default().with("error", Object::of(&fields).without_nulls()).into()
+        let fields = json!({ "code": error.code, "message": Self::cause(error), "hint": hint, "delivery": error.delivery });
+        Object::default()
+            .with("error", Object::of(&fields).without_nulls())
+            .into()
     }
 }

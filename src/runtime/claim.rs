@@ -3,10 +3,11 @@
 use std::fs::File;
 use std::time::{Duration, Instant};
 
-use super::client;
+use super::connect;
+use crate::api::{Error, Result};
 use crate::config::Paths;
-use crate::model::{Error, Result, limits};
-use crate::platform::{self, Listener, files};
+use crate::limits;
+use crate::os::{self, Listener, files};
 
 /// Only its holder may touch the socket.
 pub struct Claim {
@@ -17,12 +18,19 @@ pub struct Claim {
 impl Claim {
     /// Nothing, if another process holds it.
     pub fn take(paths: &Paths) -> Result<Option<Self>> {
-        let (lock, socket) = (files::lock_file(&paths.runtime_key())?, platform::socket_path(&paths.runtime_key())?);
+        let (lock, socket) = (
+            files::lock_file(&paths.runtime_key())?,
+            os::socket_path(&paths.runtime_key())?,
+        );
         if lock.try_lock().is_err() {
             return Ok(None);
         }
-        let listener = Listener::bind(&socket).map_err(|error| Error::file("listen on", &socket, error))?;
-        Ok(Some(Self { lock: Some(lock), listener }))
+        let listener =
+            Listener::bind(&socket).map_err(|error| Error::file("listen on", &socket, error))?;
+        Ok(Some(Self {
+            lock: Some(lock),
+            listener,
+        }))
     }
 
     /// Lets the next runtime start while this one finishes its calls.
@@ -37,7 +45,7 @@ impl Claim {
             if let Some(claim) = Self::take(paths)? {
                 return Ok(Some(claim));
             }
-            if client::ask_to_yield(paths)?.is_some_and(|holder| holder.serving.is_some()) {
+            if connect::ask_to_yield(paths)?.is_some_and(|holder| holder.serving.is_some()) {
                 break;
             }
             tokio::time::sleep(Duration::from_millis(10)).await;

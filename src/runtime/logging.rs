@@ -10,9 +10,10 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::api::{Error, Result};
 use crate::config::Paths;
-use crate::model::{Error, Result, lock};
-use crate::platform::files;
+use crate::os::files;
+use crate::sync::lock;
 
 const FILE_BYTES: u64 = 16 << 20;
 
@@ -72,10 +73,21 @@ pub fn start(audit: Audit) -> Logger {
     });
     let writer = move || Queue(thread.thread().clone());
     // Only our own events pass: rmcp's hold payloads.
-    let audit_level = if matches!(audit, Audit::EveryCall) { Level::INFO } else { Level::ERROR };
-    let ours = Targets::new().with_target("toolspan", Level::INFO).with_target("toolspan::audit", audit_level);
+    let audit_level = if matches!(audit, Audit::EveryCall) {
+        Level::INFO
+    } else {
+        Level::ERROR
+    };
+    let ours = Targets::new()
+        .with_target("toolspan", Level::INFO)
+        .with_target("toolspan::audit", audit_level);
     let _ = tracing_subscriber::registry()
-        .with(tracing_subscriber::fmt::layer().json().flatten_event(true).with_writer(writer))
+        .with(
+            tracing_subscriber::fmt::layer()
+                .json()
+                .flatten_event(true)
+                .with_writer(writer),
+        )
         .with(ours)
         .try_init();
     Logger
@@ -84,13 +96,18 @@ pub fn start(audit: Audit) -> Logger {
 pub fn open_file(paths: &Paths) -> Result<File> {
     let path = paths.runtime_log();
     path.parent().map(files::create_private_dir).transpose()?;
-    File::options().create(true).append(true).open(&path).map_err(|error| Error::file("open", &path, error))
+    File::options()
+        .create(true)
+        .append(true)
+        .open(&path)
+        .map_err(|error| Error::file("open", &path, error))
 }
 
 /// Keeps one older file beside the current one.
 pub fn rotate(paths: &Paths) {
     let path = paths.runtime_log();
     if path.metadata().is_ok_and(|file| file.len() > FILE_BYTES) {
-        let _ = std::fs::copy(&path, path.with_extension("log.1")).and_then(|_| File::create(&path));
+        let _ =
+            std::fs::copy(&path, path.with_extension("log.1")).and_then(|_| File::create(&path));
     }
 }

@@ -1,7 +1,7 @@
 //! The background process that keeps backends warm, and how commands find or start it.
 
 mod claim;
-pub mod client;
+pub mod connect;
 pub mod logging;
 mod protocol;
 pub mod server;

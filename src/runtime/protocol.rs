@@ -9,8 +9,8 @@ use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 
+use crate::api::{Caller, Error, Event, Output, Question, Report, Request};
 use crate::mcp;
-use crate::model::{Asker, Error, Event, Question, Ran, Report, Request};
 
 /// Ordered from older to newer.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -22,10 +22,21 @@ pub struct Build {
 
 impl Build {
     pub fn own() -> Self {
-        let modified =
-            || std::env::current_exe().ok()?.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok();
+        let modified = || {
+            std::env::current_exe()
+                .ok()?
+                .metadata()
+                .ok()?
+                .modified()
+                .ok()?
+                .duration_since(UNIX_EPOCH)
+                .ok()
+        };
         Self {
-            version: crate::VERSION.split('.').map_while(|part| part.parse().ok()).collect(),
+            version: crate::VERSION
+                .split('.')
+                .map_while(|part| part.parse().ok())
+                .collect(),
             modified: modified().unwrap_or_default().as_millis() as u64,
         }
     }
@@ -33,9 +44,9 @@ impl Build {
 
 #[derive(Serialize, Deserialize)]
 pub enum Command {
-    Ask(Asker, Box<Request>),
+    Ask(Caller, Box<Request>),
     /// Serve MCP on the streams that follow `Note::Ready`.
-    Attach(Asker, mcp::Options),
+    Attach(Caller, mcp::Options),
     Status,
     /// The connection closes when the runtime has ended.
     Stop,
@@ -50,7 +61,7 @@ pub enum Note {
     Ask(Question),
     Report(Report),
     /// The next line is the outcome.
-    Ran(Ran),
+    Output(Output),
     Failed(Error),
     Ready,
     Status(Info),

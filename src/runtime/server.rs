@@ -13,8 +13,7 @@ use super::{Claim, logging};
 use crate::config::Paths;
 use crate::engine::Engine;
 use crate::mcp::Face;
-use crate::model::limits;
-use crate::platform::{self};
+use crate::{limits, os};
 
 /// How long a runtime that started itself stays with no client and no backend.
 const UNUSED_TIME: Duration = Duration::from_secs(300);
@@ -40,7 +39,7 @@ enum Ending {
 
 impl Runtime {
     pub fn new(paths: &Paths, serving: Option<Serving>) -> Arc<Self> {
-        platform::raise_descriptor_limit();
+        os::raise_descriptor_limit();
         let engine = Engine::local(paths);
         Arc::new(Self {
             face: Face::new(engine),
@@ -73,14 +72,18 @@ impl Runtime {
             url = self.serving.as_ref().map(|serving| &serving.url),
             "started"
         );
-        let mut signal = std::pin::pin!(platform::stop_signal());
+        let mut signal = std::pin::pin!(os::stop_signal());
         let is_swept_away = tokio::select! {
             () = &mut signal => false,
             () = self.leaving.cancelled() => false,
             () = self.keep_house() => false,
             () = self.accept(claim.as_mut()) => true,
         };
-        self.leave(if is_swept_away { Ending::Yield } else { Ending::Stop });
+        self.leave(if is_swept_away {
+            Ending::Yield
+        } else {
+            Ending::Stop
+        });
         let ending = self.ending.get().copied();
         if let Some(claim) = &mut claim {
             // A socket that is there after a sweep belongs to the next runtime.
@@ -102,7 +105,7 @@ impl Runtime {
             () = drained => {}
             () = self.accept(claim.as_mut()) => {}
             () = tokio::time::sleep(limits::DRAIN_TIME), if ending == Some(Ending::Stop) => tracing::warn!("calls were still running at the deadline"),
-            () = platform::stop_signal() => {}
+            () = os::stop_signal() => {}
         }
         self.face.engine.shut_down().await;
         tracing::info!(?ending, "stopped");
@@ -110,13 +113,21 @@ impl Runtime {
 
     /// Returns only if the socket has been removed, which leaves this runtime out of reach.
     async fn accept(self: &Arc<Self>, claim: Option<&mut Claim>) {
-        let Some(Claim { listener, .. }) = claim else { return std::future::pending().await };
+        let Some(Claim { listener, .. }) = claim else {
+            return std::future::pending().await;
+        };
         loop {
             match tokio::time::timeout(Duration::from_secs(1), listener.accept()).await {
                 Ok(Ok(socket)) => drop(self.clients.spawn(connection::serve(self.clone(), socket))),
                 // Out of descriptors, most likely.
                 Ok(Err(_)) => tokio::time::sleep(Duration::from_millis(50)).await,
-                Err(_) if self.serving.is_none() && !self.leaving.is_cancelled() && !listener.is_reachable() => return,
+                Err(_)
+                    if self.serving.is_none()
+                        && !self.leaving.is_cancelled()
+                        && !listener.is_reachable() =>
+                {
+                    return;
+                }
                 Err(_) => {}
             }
         }
@@ -129,7 +140,7 @@ impl Runtime {
             tokio::time::sleep(Duration::from_secs(1)).await;
             engine.sweep();
             logging::rotate(&engine.paths);
-            platform::release_memory();
+            os::release_memory();
             if engine.running_backends() > 0 || !self.clients.is_empty() {
                 last_use = Instant::now();
             }

@@ -7,7 +7,11 @@ use crate::support::*;
 const FILE: &str = ".config/toolspan/mcp.json";
 
 fn names(sandbox: &Sandbox, options: &str) -> String {
-    column(&sandbox.json(&format!("inspect {options}"))["servers"], "server").join(" ")
+    column(
+        &sandbox.json(&format!("inspect {options}"))["servers"],
+        "server",
+    )
+    .join(" ")
 }
 
 #[test]
@@ -20,8 +24,15 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
             json!({ "env": { "PORT": 80 }, "tags": null, "type": "STDIO", "timeout": "5000", "autoApprove": [] })
         )
     );
-    let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in [text.clone().into_bytes(), format!("\u{feff}{text}").into_bytes(), utf16] {
+    let utf16: Vec<u8> = format!("\u{feff}{text}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    for bytes in [
+        text.clone().into_bytes(),
+        format!("\u{feff}{text}").into_bytes(),
+        utf16,
+    ] {
         sandbox.write(FILE, bytes);
         assert_eq!(sandbox.run("run démo/env").json()["env"]["PORT"], "80");
     }
@@ -41,7 +52,10 @@ fn a_bad_entry_fails_alone_by_name_and_line() {
         r#""twice": {"command": "x"}, "twice": {"command": "y"}"#.into(),
         r#""misplaced": {"command": "x", "deny": ["*"]}"#.into(),
     ];
-    sandbox.write(FILE, format!("{{\"mcpServers\": {{\n{}\n}}}}", entries.join(",\n")));
+    sandbox.write(
+        FILE,
+        format!("{{\"mcpServers\": {{\n{}\n}}}}", entries.join(",\n")),
+    );
     assert_snapshot!(sandbox.transcript(&["run good/counter", "inspect", "run unset/echo"]));
 }
 
@@ -51,10 +65,19 @@ fn a_broken_file_or_policy_stops_everything() {
     assert_has(sandbox.run("inspect").stderr, "Run `toolspan import`");
     let servers = format!(r#""mcpServers": {{"demo": {}}}"#, sandbox.server(&[]));
     for (rest, expected) in [
-        (r#""policy": {"denny": ["*"]}"#, "line 2: `policy.denny`: unknown field"),
+        (
+            r#""policy": {"denny": ["*"]}"#,
+            "line 2: `policy.denny`: unknown field",
+        ),
         (r#""policy": {"deny": "demo/wipe"}"#, "expected a list"),
-        (r#""policy": {"deny": ["wip*"]}"#, "not a glob on server/tool"),
-        (r#""policy": {"deny": ["*"]}, "policy": {}"#, "written twice"),
+        (
+            r#""policy": {"deny": ["wip*"]}"#,
+            "not a glob on server/tool",
+        ),
+        (
+            r#""policy": {"deny": ["*"]}, "policy": {}"#,
+            "written twice",
+        ),
         (r#""polcy": {}"#, "did you mean `policy`"),
         (r#""serve": {"allowedHost": []}"#, "unknown field"),
         (r#""open": }"#, "line 2"),
@@ -77,7 +100,10 @@ fn children_get_only_the_variables_that_are_meant_for_them() {
             "heir": sandbox.entry(&[], json!({ "inheritParentEnv": true, "envFilter": ["!SECRET*"] })),
         },
     }));
-    sandbox.write(".config/toolspan/.env", "\u{feff}# notes\r\nexport FILED = \"two $words\" # why\r\nBOTH=file\r\n");
+    sandbox.write(
+        ".config/toolspan/.env",
+        "\u{feff}# notes\r\nexport FILED = \"two $words\" # why\r\nBOTH=file\r\n",
+    );
     let caller = [
         ("GIVEN", "given"),
         ("BOTH", "caller"),
@@ -86,11 +112,18 @@ fn children_get_only_the_variables_that_are_meant_for_them() {
         ("SSL_CERT_FILE", "/ca.pem"),
     ];
     let seen = |server: &str| {
-        let mut seen = sandbox.run_with(&format!("run {server}/env"), |command| command.envs(caller)).json();
+        let mut seen = sandbox
+            .run_with(&format!("run {server}/env"), |command| command.envs(caller))
+            .json();
         assert_eq!(seen["cwd"], json!(sandbox.project));
         ["HOME", "PATH", "https_proxy", "SSL_CERT_FILE"]
             .iter()
-            .for_each(|name| assert!(seen["env"].as_object_mut().unwrap().remove(*name).is_some(), "{name}"));
+            .for_each(|name| {
+                assert!(
+                    seen["env"].as_object_mut().unwrap().remove(*name).is_some(),
+                    "{name}"
+                )
+            });
         seen["env"].take()
     };
     assert_eq!(
@@ -98,13 +131,17 @@ fn children_get_only_the_variables_that_are_meant_for_them() {
         json!({ "A": "given", "B": "two $words", "C": "fallback", "D": "given/pa$sword/${GIVEN}", "E": "caller", "SHARED": "1" })
     );
     assert_eq!(seen("listed"), json!({ "GIVEN": "given", "X": "a=b" }));
-    assert_eq!(seen("heir"), json!({ "A": "default", "BOTH": "caller", "GIVEN": "given", "SHARED": "1" }));
+    assert_eq!(
+        seen("heir"),
+        json!({ "A": "default", "BOTH": "caller", "GIVEN": "given", "SHARED": "1" })
+    );
 }
 
 #[test]
 fn overrides_and_disabled_tools() {
     let sandbox = Sandbox::empty();
-    let entry = json!({ "disabledTools": ["wipe", "demo_1mcp_die"], "instructionOverride": "Be brief." });
+    let entry =
+        json!({ "disabledTools": ["wipe", "demo_1mcp_die"], "instructionOverride": "Be brief." });
     sandbox.servers(
         json!({ "demo": sandbox.entry(&[], entry), "few": sandbox.entry(&[], json!({ "enabledTools": ["echo"] })) }),
     );
@@ -112,7 +149,12 @@ fn overrides_and_disabled_tools() {
     assert_eq!(sandbox.json("inspect few")["totalTools"], 1);
     ["demo/wipe", "demo/die", "few/wipe"]
         .iter()
-        .for_each(|tool| assert_eq!(sandbox.error(&format!("run {tool}"))["code"], "tool_not_found"));
+        .for_each(|tool| {
+            assert_eq!(
+                sandbox.error(&format!("run {tool}"))["code"],
+                "tool_not_found"
+            )
+        });
     assert_eq!(sandbox.count("call"), 0);
 }
 
@@ -124,7 +166,10 @@ fn selectors() {
         json!({ "a": tagged(&["Web", "test"]), "b": tagged(&["web"]), "c": tagged(&["or-db"]), "d": tagged(&[]) }),
     );
     let presets = json!({ "live": { "tagQuery": { "$and": [{ "$in": ["web"] }, { "$not": { "tag": "test" } }] } }, "none": { "tagQuery": {} } });
-    sandbox.write(".config/toolspan/presets.json", json!({ "version": "1.0.0", "presets": presets }).to_string());
+    sandbox.write(
+        ".config/toolspan/presets.json",
+        json!({ "version": "1.0.0", "presets": presets }).to_string(),
+    );
     for (options, expected) in [
         ("--tags WEB", "a b"),
         ("--tags test,or-db", "a c"),
@@ -139,8 +184,14 @@ fn selectors() {
     }
     ["'a -b'", "'!!a'", "'(a'", "a+", "''"]
         .iter()
-        .for_each(|bad| sandbox.run(&format!("inspect -f {bad}")).fails(1, "is invalid"));
-    sandbox.run("inspect -p absent").fails(1, "no preset `absent`");
+        .for_each(|bad| {
+            sandbox
+                .run(&format!("inspect -f {bad}"))
+                .fails(1, "is invalid")
+        });
+    sandbox
+        .run("inspect -p absent")
+        .fails(1, "no preset `absent`");
 
     let with = |variables: &[(&str, &str)], options: &str| {
         column(
@@ -152,8 +203,14 @@ fn selectors() {
             "server",
         )
     };
-    assert_eq!(with(&[("ONE_MCP_PRESET", "live"), ("ONE_MCP_PORT", "1")], ""), ["b"]);
-    assert_eq!(with(&[("ONE_MCP_TAGS", "web"), ("TOOLSPAN_TAGS", "test")], ""), ["a"]);
+    assert_eq!(
+        with(&[("ONE_MCP_PRESET", "live"), ("ONE_MCP_PORT", "1")], ""),
+        ["b"]
+    );
+    assert_eq!(
+        with(&[("ONE_MCP_TAGS", "web"), ("TOOLSPAN_TAGS", "test")], ""),
+        ["a"]
+    );
     assert_eq!(with(&[("TOOLSPAN_PRESET", "live")], "--tags or-db"), ["c"]);
 }
 
@@ -162,13 +219,19 @@ fn version_1_of_each_stored_file_still_opens() {
     let sandbox = Sandbox::with(&[]);
     sandbox.write(".config/toolspan/tokens.json", r#"{"version":1,"tokens":[{"name":"ci","sha256":"00","admin":false,"scope":{"selector":{"tags":"a"},"policy":{"readOnly":true}},"createdAt":"2027-01-02T00:00:00.000Z"}]}"#);
     sandbox.write(".config/toolspan/targets.json", r#"{"version":1,"current":null,"targets":{"team":{"url":"https://tools.example.com","caFile":null,"runtimeScopeId":"id","token":"t","adminSession":null}}}"#);
-    sandbox.write(".config/toolspan/trust.json", r#"{"version":1,"projects":{"/somewhere":"00"}}"#);
+    sandbox.write(
+        ".config/toolspan/trust.json",
+        r#"{"version":1,"projects":{"/somewhere":"00"}}"#,
+    );
     let grant = r#"{"clientId":"c","clientSecret":null,"issuer":null,"metadata":{},"token":{"access_token":"a"},"scopes":[],"receivedAt":0}"#;
     sandbox.write(
         ".config/toolspan/credentials.json",
         format!(r#"{{"version":1,"servers":{{"00":{{"grant":{grant},"challenge":null}}}}}}"#),
     );
-    assert_eq!(sandbox.json("token list")["tokens"][0]["limits"], "tags=a read-only=true");
+    assert_eq!(
+        sandbox.json("token list")["tokens"][0]["limits"],
+        "tags=a read-only=true"
+    );
     assert_eq!(
         sandbox.json("target list")["targets"][1],
         json!({ "target": "team", "current": false, "url": "https://tools.example.com", "token": true })
@@ -179,5 +242,8 @@ fn version_1_of_each_stored_file_still_opens() {
 
     sandbox.write(".config/toolspan/tokens.json", r#"{"version":2}"#);
     sandbox.run("token create x").fails(1, "only version 1");
-    assert_eq!(sandbox.read(".config/toolspan/tokens.json"), r#"{"version":2}"#);
+    assert_eq!(
+        sandbox.read(".config/toolspan/tokens.json"),
+        r#"{"version":2}"#
+    );
 }

@@ -16,7 +16,8 @@ fn it_follows_the_error_with_filled_in_commands() {
     let sandbox = Sandbox::empty();
     sandbox.write(
         "my config/mcp.json",
-        json!({ "mcpServers": { "demo": sandbox.entry(&[], json!({ "tags": ["a"] })) } }).to_string(),
+        json!({ "mcpServers": { "demo": sandbox.entry(&[], json!({ "tags": ["a"] })) } })
+            .to_string(),
     );
     let output = failing(&sandbox, GO, "-d '../my config' -f 'a+!b' --no-runtime");
     assert_eq!(output.stderr.matches("hunter2").count(), 1);
@@ -34,7 +35,9 @@ fn only_an_http_clients_own_words_bring_it() {
         "Error: socket hang up",
         "error sending request: connection closed before message completed",
     ];
-    signs.iter().for_each(|text| failing(&sandbox, text, "").fails(2, LABEL));
+    signs
+        .iter()
+        .for_each(|text| failing(&sandbox, text, "").fails(2, LABEL));
     for text in [
         "EOF",
         "unexpected EOF",
@@ -45,10 +48,19 @@ fn only_an_http_clients_own_words_bring_it() {
     ] {
         assert_eq!(failing(&sandbox, text, "").stderr, format!("{text}\n"));
     }
-    assert_eq!(sandbox.pipe(GO, "run demo/echo").to_string(), format!("{GO}\n"));
-    for transport_failure in ["run demo/rpc_error --arg-file text=-", "run demo/die --args {}"] {
+    assert_eq!(
+        sandbox.pipe(GO, "run demo/echo").to_string(),
+        format!("{GO}\n")
+    );
+    for transport_failure in [
+        "run demo/rpc_error --arg-file text=-",
+        "run demo/die --args {}",
+    ] {
         let output = sandbox.pipe(GO, transport_failure);
-        assert!(output.status == 1 && !output.stderr.contains(LABEL), "{output}");
+        assert!(
+            output.status == 1 && !output.stderr.contains(LABEL),
+            "{output}"
+        );
     }
 }
 
@@ -56,16 +68,26 @@ fn only_an_http_clients_own_words_bring_it() {
 fn it_is_never_cut_and_never_in_json() {
     let sandbox = Sandbox::with(&[]);
     let long = format!("{}\n{GO}", "x".repeat(50_000));
-    for options in ["--format compact --max-chars 20", "--format text", "--format toon"] {
+    for options in [
+        "--format compact --max-chars 20",
+        "--format text",
+        "--format toon",
+    ] {
         failing(&sandbox, &long, options).fails(2, "stop and report what is still unknown.");
     }
     let output = failing(&sandbox, GO, "--raw");
     assert_eq!(
-        (output.status, serde_json::from_str::<Value>(&output.stderr).unwrap()),
+        (
+            output.status,
+            serde_json::from_str::<Value>(&output.stderr).unwrap()
+        ),
         (2, json!([{ "type": "text", "text": GO }]))
     );
 
-    let result = McpClient::new(&sandbox, "").call("run", json!({ "tool": "demo/fail", "args": { "text": long } }));
+    let result = McpClient::new(&sandbox, "").call(
+        "run",
+        json!({ "tool": "demo/fail", "args": { "text": long } }),
+    );
     let guidance = result["content"][1]["text"].as_str().unwrap();
     assert!(
         result["isError"] == true
@@ -82,7 +104,13 @@ fn a_restart_is_spelled_out_only_where_it_is_certain() {
     sandbox.config(json!({ "mcpServers": { "demo": sandbox.server(&[]) }, "mcpTemplates": { "per project": sandbox.server(&[]) } }));
     let of_template = sandbox.pipe(GO, "run 'per project/fail' --arg-file text=-");
     let instance = sandbox.json("mcp status 'per project'")["instances"][0]["instance"].take();
-    of_template.fails(2, &format!("`toolspan mcp restart 'per project' --instance {}`", instance.as_str().unwrap()));
+    of_template.fails(
+        2,
+        &format!(
+            "`toolspan mcp restart 'per project' --instance {}`",
+            instance.as_str().unwrap()
+        ),
+    );
 
     let service = sandbox.serve("--no-auth");
     sandbox.ok("wait");

@@ -25,7 +25,11 @@ const CLIENTS: &[(&str, &str, &str)] = &[
         r#"{"projects": {PROJECT: {"mcpServers": {"dé mo": {"command": PROGRAM, "env": {"SEEN": "${GIVEN}"}}}}}}"#,
         "given",
     ),
-    ("project/.mcp.json", r#"{"mcpServers": {"dé mo": {"command": PROGRAM, "env": {"SEEN": "${GIVEN}"}}}}"#, "given"),
+    (
+        "project/.mcp.json",
+        r#"{"mcpServers": {"dé mo": {"command": PROGRAM, "env": {"SEEN": "${GIVEN}"}}}}"#,
+        "given",
+    ),
     (
         ".cursor/mcp.json",
         r#"{"mcpServers": {"dé mo": {"command": PROGRAM, "env": {"SEEN": "${env:GIVEN} ${workspaceFolderBasename}"}}}}"#,
@@ -84,18 +88,26 @@ fn every_dialect_imports_and_runs_and_reads_directly() {
         let text = text
             .replace("PROGRAM", &json!(program).to_string())
             .replace("PROJECT", &json!(sandbox.project).to_string());
-        let saved = format!("\u{feff}{} A comment\n{text}\n", if file.ends_with("toml") { "#" } else { "//" })
-            .replace('\n', "\r\n");
+        let saved = format!(
+            "\u{feff}{} A comment\n{text}\n",
+            if file.ends_with("toml") { "#" } else { "//" }
+        )
+        .replace('\n', "\r\n");
         let source = sandbox.write(file, &saved);
 
         let seen = |options: &str| {
             sandbox
-                .run_with(&format!("run 'dé mo/env' --no-runtime {options}"), |command| command.env("GIVEN", "given"))
+                .run_with(
+                    &format!("run 'dé mo/env' --no-runtime {options}"),
+                    |command| command.env("GIVEN", "given"),
+                )
                 .json()["env"]["SEEN"]
                 .take()
         };
         assert_eq!(seen(&format!("--config '{source}'")), *expected, "{file}");
-        sandbox.run_with("import --yes", |command| command.env("GIVEN", "given")).ok();
+        sandbox
+            .run_with("import --yes", |command| command.env("GIVEN", "given"))
+            .ok();
         assert_eq!(seen(""), *expected, "{file}");
         assert_has(sandbox.ok("import --yes"), "nothing to add");
         assert_eq!(sandbox.read(file), saved);
@@ -119,18 +131,23 @@ fn the_plan_is_shown_and_nothing_is_lost_silently() {
         "[mcp_servers.docs]\nurl = \"https://example.com/docs\"\nbearer_token_env_var = \"DOCS\"\nenabled = false\n",
     );
     sandbox.write(".gemini/settings.json", "{ broken");
-    sandbox.write("project/.mcp.json", r#"{"mcpServers": {"theirs": {"command": "x"}}}"#);
+    sandbox.write(
+        "project/.mcp.json",
+        r#"{"mcpServers": {"theirs": {"command": "x"}}}"#,
+    );
     let shown = sandbox.transcript(&["import --dry-run", "import codex", "import nonsense"]);
     assert!(!sandbox.read(".config/toolspan/mcp.json").contains("docs"));
     sandbox.ok("import --yes");
-    assert_snapshot!(format!("{shown}\n{}", sandbox.read(".config/toolspan/mcp.json")));
+    assert_snapshot!(format!(
+        "{shown}\n{}",
+        sandbox.read(".config/toolspan/mcp.json")
+    ));
 }
 
 #[test]
 fn a_1mcp_directory_works_in_place_and_imports_whole() {
     let sandbox = Sandbox::empty();
-    let servers =
-        json!({ "demo": sandbox.entry(&[], json!({ "tags": ["a"], "env": { "KEY": "$KEY" }, "maxRestarts": 5 })) });
+    let servers = json!({ "demo": sandbox.entry(&[], json!({ "tags": ["a"], "env": { "KEY": "$KEY" }, "maxRestarts": 5 })) });
     let config = json!({ "version": "1.0.0", "mcpServers": servers, "mcpTemplates": { "proj": sandbox.entry(&[], json!({ "tags": ["a"] })) }, "templateSettings": { "cacheContext": true } });
     let identity = json!({ "runtimeScopeId": "id" });
     for (name, text) in [
@@ -144,11 +161,24 @@ fn a_1mcp_directory_works_in_place_and_imports_whole() {
         sandbox.write(&format!(".config/1mcp/{name}"), text);
     }
     let works = |options: &str| {
-        assert_eq!(sandbox.run(&format!("run demo/env -p dev --no-runtime {options}")).json()["env"]["KEY"], "it's $1");
-        assert_eq!(sandbox.ok(&format!("run proj/counter -p dev --no-runtime {options}")), "1");
+        assert_eq!(
+            sandbox
+                .run(&format!("run demo/env -p dev --no-runtime {options}"))
+                .json()["env"]["KEY"],
+            "it's $1"
+        );
+        assert_eq!(
+            sandbox.ok(&format!("run proj/counter -p dev --no-runtime {options}")),
+            "1"
+        );
     };
     works("-d ../.config/1mcp");
-    assert_eq!(std::fs::read_dir(sandbox.path(".config/1mcp")).unwrap().count(), 6);
+    assert_eq!(
+        std::fs::read_dir(sandbox.path(".config/1mcp"))
+            .unwrap()
+            .count(),
+        6
+    );
     assert_snapshot!(sandbox.transcript(&["import 1mcp --yes", "target list"]));
     works("");
     assert_has(sandbox.read(".config/toolspan/mcp.json"), "\"port\": 3999");

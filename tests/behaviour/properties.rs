@@ -3,17 +3,21 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
+use toolspan::api::Policy;
 use toolspan::catalog::cursor::Paged;
 use toolspan::catalog::matching::Pattern;
 use toolspan::catalog::signature;
 use toolspan::config::variables::{self, Syntax};
 use toolspan::config::{TagFilter, dotenv};
-use toolspan::model::{Json, Object, Policy};
-use toolspan::transport::lines::{Line, LineReader};
-use toolspan::transport::{Frame, Message};
+use toolspan::json::{Json, Object};
+use toolspan::jsonrpc::lines::{Line, LineReader};
+use toolspan::jsonrpc::{Frame, Message};
 
 fn any_json() -> impl Strategy<Value = Value> {
-    let key = prop_oneof!["\\PC{0,4}", "type|properties|required|items|anyOf|allOf|enum|default|\\$ref"];
+    let key = prop_oneof![
+        "\\PC{0,4}",
+        "type|properties|required|items|anyOf|allOf|enum|default|\\$ref"
+    ];
     let leaf = prop_oneof![
         Just(Value::Null),
         any::<i64>().prop_map(Value::from),
@@ -29,14 +33,16 @@ fn any_json() -> impl Strategy<Value = Value> {
 }
 
 fn any_filter() -> impl Strategy<Value = TagFilter> {
-    "[a-c]|or-d".prop_map(TagFilter::Tag).prop_recursive(4, 16, 3, |inner| {
-        let several = prop::collection::vec(inner.clone(), 2..4);
-        prop_oneof![
-            inner.prop_map(|filter| TagFilter::Not(filter.into())),
-            several.clone().prop_map(TagFilter::All),
-            several.prop_map(TagFilter::Any)
-        ]
-    })
+    "[a-c]|or-d"
+        .prop_map(TagFilter::Tag)
+        .prop_recursive(4, 16, 3, |inner| {
+            let several = prop::collection::vec(inner.clone(), 2..4);
+            prop_oneof![
+                inner.prop_map(|filter| TagFilter::Not(filter.into())),
+                several.clone().prop_map(TagFilter::All),
+                several.prop_map(TagFilter::Any)
+            ]
+        })
 }
 
 proptest! {

@@ -7,18 +7,27 @@ use crate::support::*;
 fn workshop() -> Sandbox {
     let sandbox = Sandbox::empty();
     let tools = |rows: &[(&str, &str)]| {
-        rows.iter().map(|(name, description)| json!({ "name": name, "description": description })).collect::<Vec<_>>()
+        rows.iter()
+            .map(|(name, description)| json!({ "name": name, "description": description }))
+            .collect::<Vec<_>>()
     };
     let mut disk = tools(&[
         ("createDirectory", "Create a directory and its parents."),
         ("delete_file", "Delete one file for good."),
         ("list", "Enumerate."),
-        ("list_files", "List the files in a directory. The list lists hidden files too."),
-        ("old_compress", "DEPRECATED: compress files into an archive. Compresses fast."),
+        (
+            "list_files",
+            "List the files in a directory. The list lists hidden files too.",
+        ),
+        (
+            "old_compress",
+            "DEPRECATED: compress files into an archive. Compresses fast.",
+        ),
         ("pack", "Put files into an archive, and compress it."),
     ]);
     disk[1]["annotations"] = json!({ "destructiveHint": true });
-    disk[1]["inputSchema"] = json!({ "properties": { "path": { "type": "string" } }, "required": ["path"] });
+    disk[1]["inputSchema"] =
+        json!({ "properties": { "path": { "type": "string" } }, "required": ["path"] });
     let world = tools(&[
         ("tianqi", "查询城市的天气预报"),
         ("getHTTPStatus", "Check a site."),
@@ -46,7 +55,11 @@ fn the_right_tool_comes_first() {
         ("compress files", "pack"),
         ("old_compress", "old_compress"),
     ] {
-        assert_eq!(sandbox.json(&format!("search {query}"))["tools"][0]["tool"], expected, "{query}");
+        assert_eq!(
+            sandbox.json(&format!("search {query}"))["tools"][0]["tool"],
+            expected,
+            "{query}"
+        );
     }
 }
 
@@ -64,14 +77,23 @@ fn hits_are_ready_to_run() {
 #[test]
 fn cursors_walk_the_ranking() {
     let sandbox = workshop();
-    let (all, first) = (sandbox.json("search files --limit 50"), sandbox.json("search files --limit 2"));
+    let (all, first) = (
+        sandbox.json("search files --limit 50"),
+        sandbox.json("search files --limit 2"),
+    );
     let cursor = first["nextCursor"].as_str().unwrap();
     let rest = sandbox.json(&format!("search files --limit 50 --cursor {cursor}"));
     assert_eq!(
-        [column(&first["tools"], "tool"), column(&rest["tools"], "tool")].concat(),
+        [
+            column(&first["tools"], "tool"),
+            column(&rest["tools"], "tool")
+        ]
+        .concat(),
         column(&all["tools"], "tool")
     );
-    sandbox.run(&format!("search file --cursor {cursor}")).fails(1, "cursor_invalid");
+    sandbox
+        .run(&format!("search file --cursor {cursor}"))
+        .fails(1, "cursor_invalid");
     assert_eq!(sandbox.json("search files --server world")["totalTools"], 0);
 }
 
@@ -95,15 +117,28 @@ fn signatures() {
         .map(|(at, schema)| json!({ "name": format!("t{at}"), "inputSchema": schema }))
         .collect();
     sandbox.servers(json!({ "s": sandbox.catalog("s", &json!({ "tools": tools })) }));
-    let signature = |at| sandbox.json(&format!("inspect s/t{at}"))["signature"].as_str().unwrap().to_owned();
-    assert_snapshot!((0..schemas.len()).map(signature).collect::<Vec<_>>().join("\n"));
+    let signature = |at| {
+        sandbox.json(&format!("inspect s/t{at}"))["signature"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    };
+    assert_snapshot!(
+        (0..schemas.len())
+            .map(signature)
+            .collect::<Vec<_>>()
+            .join("\n")
+    );
     assert_eq!(sandbox.json("inspect s/t3")["inputSchema"], schemas[3]);
 }
 
 #[test]
 fn the_overview_is_cheap() {
     let cost = workshop().json("mcp tokens");
-    assert!(cost["toolspan"].as_u64().unwrap() < 400 && cost["direct"].as_u64().unwrap() > 100, "{cost}");
+    assert!(
+        cost["toolspan"].as_u64().unwrap() < 400 && cost["direct"].as_u64().unwrap() > 100,
+        "{cost}"
+    );
 }
 
 #[test]
@@ -120,12 +155,25 @@ fn the_model_finds_what_words_cannot() {
     let sandbox = workshop();
     assert_eq!(sandbox.json("search selfie")["totalTools"], 0);
     let network = std::env::vars().filter(|(name, _)| {
-        name.starts_with("HF_") || name.starts_with("SSL_") || name.to_uppercase().ends_with("_PROXY")
+        name.starts_with("HF_")
+            || name.starts_with("SSL_")
+            || name.to_uppercase().ends_with("_PROXY")
     });
-    sandbox.run_with("model pull", |command| command.envs(network)).ok();
-    eventually("the tools are embedded", || sandbox.json("search selfie")["ranking"] == "semantic");
-    assert_eq!(sandbox.json("search selfie")["tools"][0]["tool"], "take_photograph");
-    assert_eq!(sandbox.json("search xqzvkjw")["ranking"], "semantic", "a lone word of many pieces");
+    sandbox
+        .run_with("model pull", |command| command.envs(network))
+        .ok();
+    eventually("the tools are embedded", || {
+        sandbox.json("search selfie")["ranking"] == "semantic"
+    });
+    assert_eq!(
+        sandbox.json("search selfie")["tools"][0]["tool"],
+        "take_photograph"
+    );
+    assert_eq!(
+        sandbox.json("search xqzvkjw")["ranking"],
+        "semantic",
+        "a lone word of many pieces"
+    );
     sandbox.ok("model remove");
     assert_eq!(sandbox.json("search selfie")["ranking"], "lexical");
 }

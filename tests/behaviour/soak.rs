@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use toolspan::model::id::fingerprint;
+use toolspan::id::fingerprint;
 
 use crate::support::*;
 
@@ -17,11 +17,21 @@ fn footprint(pid: u32) -> (usize, usize, usize) {
     let read = |name: &str| std::fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap();
     let memory = read("status")
         .lines()
-        .find_map(|line| line.strip_prefix("RssAnon:")?.trim().strip_suffix(" kB")?.parse().ok())
+        .find_map(|line| {
+            line.strip_prefix("RssAnon:")?
+                .trim()
+                .strip_suffix(" kB")?
+                .parse()
+                .ok()
+        })
         .unwrap();
     (
-        read(&format!("task/{pid}/children")).split_whitespace().count(),
-        std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count(),
+        read(&format!("task/{pid}/children"))
+            .split_whitespace()
+            .count(),
+        std::fs::read_dir(format!("/proc/{pid}/fd"))
+            .unwrap()
+            .count(),
         memory,
     )
 }
@@ -35,17 +45,27 @@ fn nothing_runs_twice_goes_astray_hangs_or_grows() {
         )
     };
     configure(0);
-    let (service, next, answered) = (sandbox.serve("--no-auth"), AtomicUsize::new(0), AtomicUsize::new(0));
+    let (service, next, answered) = (
+        sandbox.serve("--no-auth"),
+        AtomicUsize::new(0),
+        AtomicUsize::new(0),
+    );
 
     let caller = |kind: usize, until: usize| {
         let (mut stdio, web) = (McpClient::new(&sandbox, ""), http());
         let post = |path: &str, body: Value| {
-            web.post(format!("{}{path}", service.base)).json(&body).send().unwrap().text().unwrap()
+            web.post(format!("{}{path}", service.base))
+                .json(&body)
+                .send()
+                .unwrap()
+                .text()
+                .unwrap()
         };
-        for number in std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|number| *number < until) {
+        for number in std::iter::repeat_with(|| next.fetch_add(1, Relaxed))
+            .take_while(|number| *number < until)
+        {
             let (dice, label) = (fingerprint(number), format!("call-{number}."));
-            let call =
-                json!({ "tool": (["a/arguments", "b/arguments"][dice as usize % 2]), "args": { "label": label } });
+            let call = json!({ "tool": (["a/arguments", "b/arguments"][dice as usize % 2]), "args": { "label": label } });
             match dice / 2 % 400 {
                 0 => configure(number),
                 1 => sandbox.json("mcp status")["instances"]
@@ -59,7 +79,9 @@ fn nothing_runs_twice_goes_astray_hangs_or_grows() {
                 _ => {}
             }
             let seen = match kind % 3 {
-                _ if dice % 97 == 0 => sandbox.run(&format!("run {} label={label}", call["tool"])).to_string(),
+                _ if dice % 97 == 0 => sandbox
+                    .run(&format!("run {} label={label}", call["tool"]))
+                    .to_string(),
                 0 => stdio.call("run", call).to_string(),
                 1 => post("/api/v1/tool-invocations", call),
                 _ => post(
@@ -67,16 +89,24 @@ fn nothing_runs_twice_goes_astray_hangs_or_grows() {
                     json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": "run", "arguments": call } }),
                 ),
             };
-            assert_eq!(seen.matches("call-").count(), usize::from(seen.contains(&label)), "{label} got {seen}");
+            assert_eq!(
+                seen.matches("call-").count(),
+                usize::from(seen.contains(&label)),
+                "{label} got {seen}"
+            );
             assert!(
-                ["call-", "transport_error", "server_unavailable"].iter().any(|outcome| seen.contains(outcome)),
+                ["call-", "transport_error", "server_unavailable"]
+                    .iter()
+                    .any(|outcome| seen.contains(outcome)),
                 "{seen}"
             );
             answered.fetch_add(usize::from(seen.contains(&label)), Relaxed);
         }
     };
     let run_until = |until: usize| {
-        std::thread::scope(|scope| (0..CALLERS).for_each(|kind| drop(scope.spawn(move || caller(kind, until)))));
+        std::thread::scope(|scope| {
+            (0..CALLERS).for_each(|kind| drop(scope.spawn(move || caller(kind, until))))
+        });
         eventually("both backends are up", || sandbox.run("wait").status == 0);
     };
 
@@ -89,6 +119,16 @@ fn nothing_runs_twice_goes_astray_hangs_or_grows() {
         || matches!(footprint(service.child.id()), (3, now, kilobytes) if now <= descriptors && kilobytes < memory + 3000),
     );
     let calls = sandbox.events("call");
-    assert_eq!(calls.iter().map(|call| call["label"].to_string()).collect::<HashSet<_>>().len(), calls.len());
-    assert!(answered.load(Relaxed) > CALLS * 9 / 10 && sandbox.count("start") > 10, "{answered:?}");
+    assert_eq!(
+        calls
+            .iter()
+            .map(|call| call["label"].to_string())
+            .collect::<HashSet<_>>()
+            .len(),
+        calls.len()
+    );
+    assert!(
+        answered.load(Relaxed) > CALLS * 9 / 10 && sandbox.count("start") > 10,
+        "{answered:?}"
+    );
 }

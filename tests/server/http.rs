@@ -28,17 +28,35 @@ pub struct Site {
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn serve(server: &Arc<Server>, port: u16) {
-    let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await.unwrap();
+    let listener = tokio::net::TcpListener::bind(("127.0.0.1", port))
+        .await
+        .unwrap();
     let base = format!("http://{}", listener.local_addr().unwrap());
     println!("{base}");
     let (grants, sessions, issued, long_stream) = Default::default();
-    let site = Arc::new(Site { server: server.clone(), base, grants, sessions, issued, long_stream });
+    let site = Arc::new(Site {
+        server: server.clone(),
+        base,
+        grants,
+        sessions,
+        issued,
+        long_stream,
+    });
     let routes = Router::new()
         .route("/mcp", post(streamable))
         .route("/events", get(open_legacy))
         .route("/messages", post(post_legacy));
-    let routes = if server.options.oauth { routes.merge(oauth::routes()) } else { routes };
-    axum::serve(listener, routes.layer(DefaultBodyLimit::disable()).with_state(site)).await.unwrap();
+    let routes = if server.options.oauth {
+        routes.merge(oauth::routes())
+    } else {
+        routes
+    };
+    axum::serve(
+        listener,
+        routes.layer(DefaultBodyLimit::disable()).with_state(site),
+    )
+    .await
+    .unwrap();
 }
 
 fn event(message: &[u8]) -> Vec<u8> {
@@ -47,42 +65,71 @@ fn event(message: &[u8]) -> Vec<u8> {
 
 fn event_stream(mut events: mpsc::UnboundedReceiver<Vec<u8>>) -> Response {
     let stream = futures_util::stream::poll_fn(move |context| {
-        events.poll_recv(context).map(|event| event.map(Ok::<_, Infallible>))
+        events
+            .poll_recv(context)
+            .map(|event| event.map(Ok::<_, Infallible>))
     });
-    ([("content-type", "text/event-stream")], Body::from_stream(stream)).into_response()
+    (
+        [("content-type", "text/event-stream")],
+        Body::from_stream(stream),
+    )
+        .into_response()
 }
 
 fn answer_into(site: &Site, message: Message, events: mpsc::UnboundedSender<Vec<u8>>) {
     let server = site.server.clone();
     std::thread::spawn(move || {
         let send = |line: &[u8]| drop(events.send(event(line)));
-        server.handle(&message, &send).inspect(|answer| send(answer));
+        server
+            .handle(&message, &send)
+            .inspect(|answer| send(answer));
     });
 }
 
 async fn streamable(State(site): State<Arc<Site>>, headers: HeaderMap, body: String) -> Response {
     let (server, message) = (&site.server, Message::parse(body));
     let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
-    if let Some(refusal) = server.options.oauth.then(|| oauth::refusal(&site, header("authorization"))).flatten() {
+    if let Some(refusal) = server
+        .options
+        .oauth
+        .then(|| oauth::refusal(&site, header("authorization")))
+        .flatten()
+    {
         return refusal;
     }
     let mut session = header("mcp-session-id").map(String::from);
     if message.method == "initialize" && !server.is_modern() {
-        session = Some(format!("{}-{}", std::process::id(), site.issued.fetch_add(1, Ordering::Relaxed)));
+        session = Some(format!(
+            "{}-{}",
+            std::process::id(),
+            site.issued.fetch_add(1, Ordering::Relaxed)
+        ));
         site.sessions.lock().unwrap().extend(session.clone());
-    } else if !server.is_modern() && session.as_ref().is_none_or(|id| !site.sessions.lock().unwrap().contains(id)) {
+    } else if !server.is_modern()
+        && session
+            .as_ref()
+            .is_none_or(|id| !site.sessions.lock().unwrap().contains(id))
+    {
         return StatusCode::NOT_FOUND.into_response();
     }
     if message.method == "tools/call" {
-        let seen: serde_json::Map<_, _> =
-            headers.iter().map(|(name, value)| (name.to_string(), json!(value.to_str().ok()))).collect();
+        let seen: serde_json::Map<_, _> = headers
+            .iter()
+            .map(|(name, value)| (name.to_string(), json!(value.to_str().ok())))
+            .collect();
         server.journal(json!({ "event": "headers", "headers": seen }));
         if server.has(Fault::ExpireSessions) {
             site.sessions.lock().unwrap().clear();
         }
         if let Some(status) = server.options.status {
-            let error = server.handle(&message, &|_| {}).filter(|_| message.params.name == "rpc_error");
-            return (StatusCode::from_u16(status).unwrap(), error.unwrap_or_default()).into_response();
+            let error = server
+                .handle(&message, &|_| {})
+                .filter(|_| message.params.name == "rpc_error");
+            return (
+                StatusCode::from_u16(status).unwrap(),
+                error.unwrap_or_default(),
+            )
+                .into_response();
         }
     }
     if message.method == "subscriptions/listen" {
@@ -97,9 +144,14 @@ async fn streamable(State(site): State<Arc<Site>>, headers: HeaderMap, body: Str
         return event_stream(events);
     }
     match (server.handle(&message, &|_| {}), session) {
-        (Some(answer), Some(session)) => {
-            ([("content-type", "application/json"), ("mcp-session-id", &session)], answer).into_response()
-        }
+        (Some(answer), Some(session)) => (
+            [
+                ("content-type", "application/json"),
+                ("mcp-session-id", &session),
+            ],
+            answer,
+        )
+            .into_response(),
         (Some(answer), None) => ([("content-type", "application/json")], answer).into_response(),
         (None, _) => StatusCode::ACCEPTED.into_response(),
     }
@@ -107,12 +159,18 @@ async fn streamable(State(site): State<Arc<Site>>, headers: HeaderMap, body: Str
 
 async fn open_legacy(State(site): State<Arc<Site>>) -> Response {
     let (sender, events) = mpsc::unbounded_channel();
-    sender.send(b"event: endpoint\ndata: /messages\n\n".into()).unwrap();
+    sender
+        .send(b"event: endpoint\ndata: /messages\n\n".into())
+        .unwrap();
     *site.long_stream.lock().unwrap() = Some(sender);
     event_stream(events)
 }
 
 async fn post_legacy(State(site): State<Arc<Site>>, body: String) -> StatusCode {
-    answer_into(&site, Message::parse(body), site.long_stream.lock().unwrap().clone().unwrap());
+    answer_into(
+        &site,
+        Message::parse(body),
+        site.long_stream.lock().unwrap().clone().unwrap(),
+    );
     StatusCode::ACCEPTED
 }

@@ -92,7 +92,13 @@ pub fn serve(options: Options) {
         std::process::exit(7);
     }
     let start = std::time::Instant::now();
-    while server.options.start_when.as_ref().is_some_and(|file| !file.exists()) && start.elapsed() < LONGEST_HANG {
+    while server
+        .options
+        .start_when
+        .as_ref()
+        .is_some_and(|file| !file.exists())
+        && start.elapsed() < LONGEST_HANG
+    {
         std::thread::sleep(Duration::from_millis(10));
     }
     match server.options.http {
@@ -109,11 +115,20 @@ fn serve_stdio(server: &Arc<Server>) {
         1 << 16,
         std::fs::File::from(rustix::io::dup(std::io::stdout()).unwrap()),
     )));
-    let banner: &[u8] = if server.has(Fault::Banner) { b"Listening! {not json\nno newline after this: " } else { b"" };
-    let write = move |stdout: &mut BufWriter<_>, line: &[u8]| {
-        [banner, line, b"\n"].iter().try_for_each(|part| stdout.write_all(part))
+    let banner: &[u8] = if server.has(Fault::Banner) {
+        b"Listening! {not json\nno newline after this: "
+    } else {
+        b""
     };
-    let (mut stdin, mut line) = (BufReader::with_capacity(1 << 16, std::io::stdin()), String::new());
+    let write = move |stdout: &mut BufWriter<_>, line: &[u8]| {
+        [banner, line, b"\n"]
+            .iter()
+            .try_for_each(|part| stdout.write_all(part))
+    };
+    let (mut stdin, mut line) = (
+        BufReader::with_capacity(1 << 16, std::io::stdin()),
+        String::new(),
+    );
     while stdin.read_line(&mut line).is_ok_and(|length| length > 0) {
         let message = Message::parse(std::mem::take(&mut line));
         let (server, own) = (server.clone(), stdout.clone());

@@ -25,10 +25,18 @@ pub struct Grants {
 }
 
 pub fn refusal(site: &Site, authorization: Option<&str>) -> Option<Response> {
-    let is_valid = authorization == Some(&format!("Bearer access-{}", site.grants.generation.load(Relaxed)))
+    let is_valid = authorization
+        == Some(&format!(
+            "Bearer access-{}",
+            site.grants.generation.load(Relaxed)
+        ))
         && !site.grants.is_expired.load(Relaxed);
-    let challenge = format!("Bearer resource_metadata=\"{}/.well-known/oauth-protected-resource\"", site.base);
-    (!is_valid).then(|| (StatusCode::UNAUTHORIZED, [("www-authenticate", challenge)]).into_response())
+    let challenge = format!(
+        "Bearer resource_metadata=\"{}/.well-known/oauth-protected-resource\"",
+        site.base
+    );
+    (!is_valid)
+        .then(|| (StatusCode::UNAUTHORIZED, [("www-authenticate", challenge)]).into_response())
 }
 
 pub fn routes() -> Router<Arc<Site>> {
@@ -68,17 +76,26 @@ async fn metadata(State(site): Shared) -> Json<Value> {
 }
 
 async fn token(State(site): Shared, Form(form): Form<Fields>) -> Response {
-    let (grants, has) = (&site.grants, |key: &str, value: &str| form.get(key).is_some_and(|given| given == value));
+    let (grants, has) = (&site.grants, |key: &str, value: &str| {
+        form.get(key).is_some_and(|given| given == value)
+    });
     if grants.is_down.load(Relaxed) {
         return StatusCode::BAD_GATEWAY.into_response();
     }
     site.server.journal(json!({ "event": form["grant_type"] }));
     let is_code = has("code", "granted") && form.contains_key("code_verifier");
     if !is_code
-        && !has("refresh_token", &format!("refresh-{}", grants.generation.load(Relaxed)))
+        && !has(
+            "refresh_token",
+            &format!("refresh-{}", grants.generation.load(Relaxed)),
+        )
         && !has("client_secret", "machine-secret")
     {
-        return (StatusCode::BAD_REQUEST, Json(json!({ "error": "invalid_grant" }))).into_response();
+        return (
+            StatusCode::BAD_REQUEST,
+            Json(json!({ "error": "invalid_grant" })),
+        )
+            .into_response();
     }
     let generation = grants.generation.fetch_add(1, Relaxed) + 1;
     grants.is_expired.store(false, Relaxed);

@@ -43,7 +43,10 @@ pub struct Params {
 
 impl Message {
     pub fn parse(raw: String) -> Self {
-        Self { raw: raw.trim_end().into(), ..serde_json::from_str(&raw).unwrap_or_default() }
+        Self {
+            raw: raw.trim_end().into(),
+            ..serde_json::from_str(&raw).unwrap_or_default()
+        }
     }
 
     pub fn takes_time(&self) -> bool {
@@ -77,17 +80,19 @@ pub struct Server {
 
 impl Server {
     pub fn new(options: Options) -> Self {
-        let catalog: Value = options
-            .catalog
-            .as_ref()
-            .map_or(Value::Null, |file| serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap());
+        let catalog: Value = options.catalog.as_ref().map_or(Value::Null, |file| {
+            serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap()
+        });
         let mut tools = match (catalog["tools"].as_array(), options.tools) {
             (Some(tools), _) => tools.clone(),
             (_, Some(count)) => (0..count).map(tools::numbered).collect(),
             _ => tools::built_in(),
         };
         if options.fault.contains(&Fault::OneBadTool) {
-            tools.insert(tools.len() / 2, json!({ "name": "malformed", "inputSchema": "no schema" }));
+            tools.insert(
+                tools.len() / 2,
+                json!({ "name": "malformed", "inputSchema": "no schema" }),
+            );
         }
         let (counter, cancelled, questions, made, is_initialized) = Default::default();
         Self {
@@ -124,11 +129,19 @@ impl Server {
     pub fn handle(&self, message: &Message, send: Send) -> Option<Vec<u8>> {
         if message.method == "notifications/cancelled" {
             self.journal(json!({ "event": "cancel" }));
-            self.cancelled.lock().unwrap().insert(message.params.request_id.to_string());
+            self.cancelled
+                .lock()
+                .unwrap()
+                .insert(message.params.request_id.to_string());
         } else if message.id == "ping" {
             self.journal(json!({ "event": "pong" }));
         } else if message.method.is_empty() {
-            let _ = self.questions.lock().unwrap().remove(message.id.as_str()?)?.send(message.result.clone());
+            let _ = self
+                .questions
+                .lock()
+                .unwrap()
+                .remove(message.id.as_str()?)?
+                .send(message.result.clone());
         }
         if message.id.is_null() || message.method.is_empty() {
             return None;
@@ -138,16 +151,25 @@ impl Server {
         }
         let head = format!(r#"{{"jsonrpc":"2.0","id":{},"#, message.id);
         match self.answer(message, send) {
-            Answer::Result(result) => Some([head.as_bytes(), b"\"result\":", &result, b"}"].concat()),
-            Answer::Error(code, text) => {
-                Some(format!(r#"{head}"error":{}}}"#, json!({ "code": code, "message": text })).into())
+            Answer::Result(result) => {
+                Some([head.as_bytes(), b"\"result\":", &result, b"}"].concat())
             }
+            Answer::Error(code, text) => Some(
+                format!(
+                    r#"{head}"error":{}}}"#,
+                    json!({ "code": code, "message": text })
+                )
+                .into(),
+            ),
             Answer::Silence => None,
         }
     }
 
     fn answer(&self, message: &Message, send: Send) -> Answer {
-        let (params, capabilities) = (&message.params, json!({ "tools": { "listChanged": true }, "resources": {} }));
+        let (params, capabilities) = (
+            &message.params,
+            json!({ "tools": { "listChanged": true }, "resources": {} }),
+        );
         match message.method.as_str() {
             "initialize" if self.is_modern() => {
                 self.journal(json!({ "event": "detour" }));
@@ -198,5 +220,7 @@ impl Server {
 }
 
 pub fn notification(method: &str, params: &Value) -> Vec<u8> {
-    json!({ "jsonrpc": "2.0", "method": method, "params": params }).to_string().into()
+    json!({ "jsonrpc": "2.0", "method": method, "params": params })
+        .to_string()
+        .into()
 }

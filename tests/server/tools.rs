@@ -12,7 +12,12 @@ fn tool(name: &str, description: &str, required: &[&str], properties: Value) -> 
 }
 
 pub fn numbered(number: usize) -> Value {
-    tool(&format!("tool_{number:04}"), "A numbered tool.", &[], json!({}))
+    tool(
+        &format!("tool_{number:04}"),
+        "A numbered tool.",
+        &[],
+        json!({}),
+    )
 }
 
 pub fn built_in() -> Vec<Value> {
@@ -37,15 +42,60 @@ pub fn built_in() -> Vec<Value> {
             ),
             "readOnlyHint",
         ),
-        tool("arguments", "Return the arguments as they were spelled.", &[], typed),
-        tool("request", "Return the request as it arrived.", &[], json!({})),
-        tool("reply", "Answer with this JSON text as the result.", &["result"], json!({ "result": text })),
-        tool("big", "Return this many bytes of text.", &[], json!({ "bytes": count })),
-        tool("rows", "Return this many records.", &[], json!({ "count": count })),
-        tool("log", "Return a log with one error in it.", &[], json!({ "lines": count })),
-        tool("fail", "Return the text as a tool error.", &[], json!({ "text": text })),
-        tool("rpc_error", "Answer with a protocol error.", &[], json!({ "text": text })),
-        tool("garble", "Answer with bytes that are not UTF-8.", &[], json!({})),
+        tool(
+            "arguments",
+            "Return the arguments as they were spelled.",
+            &[],
+            typed,
+        ),
+        tool(
+            "request",
+            "Return the request as it arrived.",
+            &[],
+            json!({}),
+        ),
+        tool(
+            "reply",
+            "Answer with this JSON text as the result.",
+            &["result"],
+            json!({ "result": text }),
+        ),
+        tool(
+            "big",
+            "Return this many bytes of text.",
+            &[],
+            json!({ "bytes": count }),
+        ),
+        tool(
+            "rows",
+            "Return this many records.",
+            &[],
+            json!({ "count": count }),
+        ),
+        tool(
+            "log",
+            "Return a log with one error in it.",
+            &[],
+            json!({ "lines": count }),
+        ),
+        tool(
+            "fail",
+            "Return the text as a tool error.",
+            &[],
+            json!({ "text": text }),
+        ),
+        tool(
+            "rpc_error",
+            "Answer with a protocol error.",
+            &[],
+            json!({ "text": text }),
+        ),
+        tool(
+            "garble",
+            "Answer with bytes that are not UTF-8.",
+            &[],
+            json!({}),
+        ),
         tool(
             "sleep",
             "Wait until done or cancelled.",
@@ -53,27 +103,57 @@ pub fn built_in() -> Vec<Value> {
             json!({ "ms": count, "progress": { "type": "boolean" }, "until": text }),
         ),
         tool("die", "Exit without answering.", &[], json!({})),
-        tool("add_tool", "Add a tool and announce it.", &[], json!({ "name": text })),
-        tool("env", "Return the environment and the directory.", &[], json!({})),
+        tool(
+            "add_tool",
+            "Add a tool and announce it.",
+            &[],
+            json!({ "name": text }),
+        ),
+        tool(
+            "env",
+            "Return the environment and the directory.",
+            &[],
+            json!({}),
+        ),
         tool("counter", "Count the calls to this tool.", &[], json!({})),
         tool("ask", "Ask for a name.", &[], json!({})),
-        hinted(tool("wipe", "Pretend to delete everything.", &[], json!({})), "destructiveHint"),
-        tool("odd/name.with space", "Echo the arguments under an awkward name.", &[], json!({})),
+        hinted(
+            tool("wipe", "Pretend to delete everything.", &[], json!({})),
+            "destructiveHint",
+        ),
+        tool(
+            "odd/name.with space",
+            "Echo the arguments under an awkward name.",
+            &[],
+            json!({}),
+        ),
     ]
 }
 
 fn text(text: &str) -> Answer {
     Answer::Result(
-        format!(r#"{{"content":[{{"type":"text","text":{}}}]}}"#, serde_json::to_string(text).unwrap()).into(),
+        format!(
+            r#"{{"content":[{{"type":"text","text":{}}}]}}"#,
+            serde_json::to_string(text).unwrap()
+        )
+        .into(),
     )
 }
 
 pub fn call(server: &Server, message: &Message, send: Send) -> Answer {
-    let (name, spelled) =
-        (message.params.name.as_str(), message.params.arguments.as_ref().map_or("{}", |raw| raw.get()));
+    let (name, spelled) = (
+        message.params.name.as_str(),
+        message
+            .params
+            .arguments
+            .as_ref()
+            .map_or("{}", |raw| raw.get()),
+    );
     let arguments: Value = serde_json::from_str(spelled).unwrap_or_default();
-    let (given, number) =
-        (arguments["text"].as_str().unwrap_or("failed on purpose"), |key: &str| arguments[key].as_u64().unwrap_or(3));
+    let (given, number) = (
+        arguments["text"].as_str().unwrap_or("failed on purpose"),
+        |key: &str| arguments[key].as_u64().unwrap_or(3),
+    );
     if server.options.journal.is_some() && message.params.request_state.is_none() {
         server.journal(json!({ "event": "call", "tool": name, "label": arguments["label"] }));
     }
@@ -93,8 +173,16 @@ pub fn call(server: &Server, message: &Message, send: Send) -> Answer {
         ),
         "fail" => json!({ "content": [{ "type": "text", "text": given }], "isError": true }).into(),
         "rpc_error" => Answer::Error(-32603, given.into()),
-        "garble" => Answer::Result(b"{\"content\":[{\"type\":\"text\",\"text\":\"\xff\xfe\"}]}".into()),
-        "sleep" => sleep(server, message, Duration::from_millis(number("ms")), &arguments, send),
+        "garble" => {
+            Answer::Result(b"{\"content\":[{\"type\":\"text\",\"text\":\"\xff\xfe\"}]}".into())
+        }
+        "sleep" => sleep(
+            server,
+            message,
+            Duration::from_millis(number("ms")),
+            &arguments,
+            send,
+        ),
         "die" => {
             eprintln!("dying on purpose");
             std::process::exit(3)
@@ -106,11 +194,16 @@ pub fn call(server: &Server, message: &Message, send: Send) -> Answer {
                 &[],
                 json!({}),
             ));
-            send(&notification("notifications/tools/list_changed", &json!({})));
+            send(&notification(
+                "notifications/tools/list_changed",
+                &json!({}),
+            ));
             text("added")
         }
         "env" => {
-            let variables: serde_json::Map<_, _> = std::env::vars().map(|(name, value)| (name, value.into())).collect();
+            let variables: serde_json::Map<_, _> = std::env::vars()
+                .map(|(name, value)| (name, value.into()))
+                .collect();
             text(&json!({ "env": variables, "cwd": std::env::current_dir().unwrap(), "args": std::env::args().skip(1).collect::<Vec<_>>() }).to_string())
         }
         "counter" => text(&(server.counter.fetch_add(1, Ordering::Relaxed) + 1).to_string()),
@@ -120,7 +213,10 @@ pub fn call(server: &Server, message: &Message, send: Send) -> Answer {
 }
 
 fn bulk(name: &str, arguments: &Value) -> Vec<u8> {
-    let size = arguments.as_object().and_then(|all| all.values().find_map(Value::as_u64)).unwrap_or(3);
+    let size = arguments
+        .as_object()
+        .and_then(|all| all.values().find_map(Value::as_u64))
+        .unwrap_or(3);
     let line = |at| {
         format!(
             "2026-03-01T10:{:02}:{:02}Z {} request {at} took {} ms\n",
@@ -134,8 +230,9 @@ fn bulk(name: &str, arguments: &Value) -> Vec<u8> {
         "big" => text(&"x".repeat(size as usize)),
         "log" => text(&(0..size).map(line).collect::<String>()),
         _ => {
-            let rows: Vec<_> =
-                (0..size).map(|id| format!(r#"{{"id":{id},"name":"row {id}","even":{}}}"#, id % 2 == 0)).collect();
+            let rows: Vec<_> = (0..size)
+                .map(|id| format!(r#"{{"id":{id},"name":"row {id}","even":{}}}"#, id % 2 == 0))
+                .collect();
             let rows = format!(r#"{{"rows":[{}]}}"#, rows.join(","));
             if arguments["asText"] == true {
                 text(&rows)
@@ -144,15 +241,32 @@ fn bulk(name: &str, arguments: &Value) -> Vec<u8> {
             }
         }
     };
-    if let Answer::Result(bytes) = answer { bytes } else { unreachable!() }
+    if let Answer::Result(bytes) = answer {
+        bytes
+    } else {
+        unreachable!()
+    }
 }
 
-fn sleep(server: &Server, message: &Message, length: Duration, arguments: &Value, send: Send) -> Answer {
+fn sleep(
+    server: &Server,
+    message: &Message,
+    length: Duration,
+    arguments: &Value,
+    send: Send,
+) -> Answer {
     let (start, mut step) = (Instant::now(), 0);
     while start.elapsed() < length
-        && !arguments["until"].as_str().is_some_and(|file| std::path::Path::new(file).exists())
+        && !arguments["until"]
+            .as_str()
+            .is_some_and(|file| std::path::Path::new(file).exists())
     {
-        if server.cancelled.lock().unwrap().contains(&message.id.to_string()) {
+        if server
+            .cancelled
+            .lock()
+            .unwrap()
+            .contains(&message.id.to_string())
+        {
             return Answer::Silence;
         }
         step += 1;
@@ -167,8 +281,7 @@ fn sleep(server: &Server, message: &Message, length: Duration, arguments: &Value
 
 fn ask(server: &Server, message: &Message, send: Send) -> Answer {
     let form = json!({ "type": "object", "properties": { "name": { "type": "string" }, "age": { "type": "integer", "default": 30 } }, "required": ["name"] });
-    let mut question =
-        json!({ "method": "elicitation/create", "params": { "message": "Who are you?", "requestedSchema": form } });
+    let mut question = json!({ "method": "elicitation/create", "params": { "message": "Who are you?", "requestedSchema": form } });
     match message.params.request_state.as_deref() {
         Some("asked") => text(&message.params.input_responses["who"].to_string()),
         _ if server.is_modern() => {

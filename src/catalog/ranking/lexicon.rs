@@ -38,8 +38,11 @@ pub struct Lexicon {
     alike: FxHashMap<(u8, usize), Vec<Box<str>>>,
 }
 
-static STOP_WORDS: LazyLock<FxHashSet<&str>> =
-    LazyLock::new(|| lines(include_str!("stop_words.txt")).flat_map(str::split_whitespace).collect());
+static STOP_WORDS: LazyLock<FxHashSet<&str>> = LazyLock::new(|| {
+    lines(include_str!("stop_words.txt"))
+        .flat_map(str::split_whitespace)
+        .collect()
+});
 
 /// For each stem, the stems that mean much the same in software work.
 static SYNONYMS: LazyLock<FxHashMap<String, Vec<String>>> = LazyLock::new(|| {
@@ -47,7 +50,11 @@ static SYNONYMS: LazyLock<FxHashMap<String, Vec<String>>> = LazyLock::new(|| {
     for line in lines(include_str!("synonyms.txt")) {
         let (asked, meant) = line.split_once('>').unwrap_or((line, line));
         for word in asked.split_whitespace().map(stem) {
-            let others: Vec<_> = meant.split_whitespace().map(stem).filter(|other| *other != word).collect();
+            let others: Vec<_> = meant
+                .split_whitespace()
+                .map(stem)
+                .filter(|other| *other != word)
+                .collect();
             synonyms.entry(word).or_default().extend(others);
         }
     }
@@ -82,10 +89,17 @@ impl Lexicon {
             }
             number + 1
         };
-        let stem = *self.stems.entry(stem(word).into()).or_insert_with_key(|stem| new_stem(stem));
-        self.stem_of.extend(std::iter::repeat_n(stem, if stem > number { 2 } else { 1 }));
+        let stem = *self
+            .stems
+            .entry(stem(word).into())
+            .or_insert_with_key(|stem| new_stem(stem));
+        self.stem_of
+            .extend(std::iter::repeat_n(stem, if stem > number { 2 } else { 1 }));
         self.words.insert(word.into(), number);
-        self.alike.entry((word.as_bytes()[0], word.len())).or_default().push(word.into());
+        self.alike
+            .entry((word.as_bytes()[0], word.len()))
+            .or_default()
+            .push(word.into());
         number
     }
 
@@ -93,8 +107,13 @@ impl Lexicon {
     pub fn split_compounds<'a>(&self, names: impl Iterator<Item = &'a mut Vec<u32>>) {
         let known = |part: &str| self.words.get(part).copied();
         let mut parts = FxHashMap::default();
-        for (word, number) in self.words.iter().filter(|(word, _)| word.len() >= 7 && word.is_ascii()) {
-            let halves = (3..=word.len() - 3).find_map(|at| Some([known(&word[..at])?, known(&word[at..])?]));
+        for (word, number) in self
+            .words
+            .iter()
+            .filter(|(word, _)| word.len() >= 7 && word.is_ascii())
+        {
+            let halves = (3..=word.len() - 3)
+                .find_map(|at| Some([known(&word[..at])?, known(&word[at..])?]));
             parts.extend(halves.map(|halves| (*number, halves)));
         }
         for name in names {
@@ -126,31 +145,62 @@ impl Lexicon {
             .windows(2)
             .filter(|pair| pair.iter().all(|word| word.is_ascii() && word.len() > 1))
             .map(<[_]>::concat);
-        let joined: Vec<_> = joined.filter(|word| self.words.contains_key(word.as_str())).collect();
+        let joined: Vec<_> = joined
+            .filter(|word| self.words.contains_key(word.as_str()))
+            .collect();
         let mut seen = FxHashSet::default();
         let mut parts = Vec::new();
-        for word in words
-            .iter()
-            .chain(&joined)
-            .filter(|word| !STOP_WORDS.contains(word.as_str()) && word.len() <= LONGEST_WORD && seen.insert(*word))
-        {
+        for word in words.iter().chain(&joined).filter(|word| {
+            !STOP_WORDS.contains(word.as_str()) && word.len() <= LONGEST_WORD && seen.insert(*word)
+        }) {
             parts.push(self.readings(word));
-            parts.extend(self.words.get(word.as_str()).map(|term| vec![Reading { term: *term, weight: SPELLING }]));
+            parts.extend(self.words.get(word.as_str()).map(|term| {
+                vec![Reading {
+                    term: *term,
+                    weight: SPELLING,
+                }]
+            }));
         }
         parts
     }
 
     fn readings(&self, word: &str) -> Vec<Reading> {
         let stem = stem(word);
-        let reading = |stem: &str, weight| self.stems.get(stem).map(|term| Reading { term: *term, weight });
+        let reading = |stem: &str, weight| {
+            self.stems.get(stem).map(|term| Reading {
+                term: *term,
+                weight,
+            })
+        };
         let synonyms = SYNONYMS.get(&stem);
         let own = reading(&stem, 1.0);
-        let corrections = if own.is_none() && synonyms.is_none() { self.corrections(word) } else { Vec::new() };
-        let family = stem.as_bytes().first_chunk().and_then(|start| self.families.get(start)).into_iter().flatten();
-        let is_relative = |other: &str| other != stem && other.bytes().zip(stem.bytes()).take(6).all(|(a, b)| a == b);
-        let relatives = family.filter(|other| is_relative(other)).take(16).filter_map(|other| reading(other, RELATIVE));
-        let synonyms = synonyms.into_iter().flatten().filter_map(|other| reading(other, SYNONYM));
-        own.into_iter().chain(corrections).chain(relatives).chain(synonyms).collect()
+        let corrections = if own.is_none() && synonyms.is_none() {
+            self.corrections(word)
+        } else {
+            Vec::new()
+        };
+        let family = stem
+            .as_bytes()
+            .first_chunk()
+            .and_then(|start| self.families.get(start))
+            .into_iter()
+            .flatten();
+        let is_relative = |other: &str| {
+            other != stem && other.bytes().zip(stem.bytes()).take(6).all(|(a, b)| a == b)
+        };
+        let relatives = family
+            .filter(|other| is_relative(other))
+            .take(16)
+            .filter_map(|other| reading(other, RELATIVE));
+        let synonyms = synonyms
+            .into_iter()
+            .flatten()
+            .filter_map(|other| reading(other, SYNONYM));
+        own.into_iter()
+            .chain(corrections)
+            .chain(relatives)
+            .chain(synonyms)
+            .collect()
     }
 
     /// Known words that an unknown one may be a misspelling or the beginning of.
@@ -161,7 +211,10 @@ impl Lexicon {
             4..9 => 1,
             _ => 2,
         };
-        let letters = |word: &str| word.bytes().fold(0u32, |set, letter| set | 1 << (letter % 32));
+        let letters = |word: &str| {
+            word.bytes()
+                .fold(0u32, |set, letter| set | 1 << (letter % 32))
+        };
         let is_slip = |known: &str| {
             known.len().abs_diff(word.len()) <= edits
                 && (letters(known) ^ letters(word)).count_ones() as usize <= 2 * edits
@@ -173,7 +226,10 @@ impl Lexicon {
         let close = candidates.filter(|known| known.starts_with(word) || is_slip(known));
         close
             .take(8)
-            .map(|known| Reading { term: self.stem_of[self.words[known] as usize], weight: CORRECTION })
+            .map(|known| Reading {
+                term: self.stem_of[self.words[known] as usize],
+                weight: CORRECTION,
+            })
             .collect()
     }
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 pub use words::spaced;
 
 use super::{Catalog, Tool, schema};
-use crate::model::text;
+use crate::text;
 
 const K1: f32 = 1.5;
 const B: f32 = 0.75;
@@ -45,29 +45,49 @@ impl Index {
         let mut lexicon = Lexicon::default();
         let (mut documents, mut texts) = (Vec::new(), Vec::new());
         for server in &catalog.servers {
-            let instructions = lexicon.learn(&text::clip(server.instructions().map_or("", String::as_str), 1000));
+            let instructions = lexicon.learn(&text::clip(
+                server.instructions().map_or("", String::as_str),
+                1000,
+            ));
             for tool in server.tools() {
                 let mut fields = own_fields(server.name(), tool, &mut lexicon);
                 fields[FIELDS - 1].clone_from(&instructions);
                 texts.push(fields);
-                documents.push(Document { server: server.name().into(), tool: tool.clone() });
+                documents.push(Document {
+                    server: server.name().into(),
+                    tool: tool.clone(),
+                });
             }
         }
         lexicon.split_compounds(texts.iter_mut().flat_map(|fields| &mut fields[..2]));
         let mut by_name = FxHashMap::<_, Vec<_>>::default();
         let mut deprecated = Vec::new();
         for (at, Document { tool, .. }) in (0..).zip(&documents) {
-            by_name.entry(words::name_key(&tool.name)).or_default().push(at);
+            by_name
+                .entry(words::name_key(&tool.name))
+                .or_default()
+                .push(at);
             if is_deprecated(tool) {
                 deprecated.push(at);
             }
         }
-        Self { postings: postings(&texts, &lexicon), documents, lexicon, by_name, deprecated }
+        Self {
+            postings: postings(&texts, &lexicon),
+            documents,
+            lexicon,
+            by_name,
+            deprecated,
+        }
     }
 
     /// The number of hits, and the best `count` of them in order.
     /// `similarity` holds each document's closeness in meaning to the query.
-    pub fn search(&self, query: &str, similarity: Option<&[f32]>, count: usize) -> (usize, Vec<&Document>) {
+    pub fn search(
+        &self,
+        query: &str,
+        similarity: Option<&[f32]>,
+        count: usize,
+    ) -> (usize, Vec<&Document>) {
         let mut scores = self.lexical_scores(query);
         if let Some(similarity) = similarity {
             fuse(&mut scores, similarity);
@@ -81,19 +101,36 @@ impl Index {
             named.iter().for_each(|at| scores[*at as usize] += lead);
         }
         let total = scores.iter().filter(|score| **score > 0.0).count();
-        (total, best(&scores, count).into_iter().map(|at| &self.documents[at]).collect())
+        (
+            total,
+            best(&scores, count)
+                .into_iter()
+                .map(|at| &self.documents[at])
+                .collect(),
+        )
     }
 
     /// The tools that the query names, by `tool` or `server/tool`. An exact spelling beats a respelling.
     fn named(&self, query: &str) -> Vec<u32> {
         let query = query.trim();
         let (server, name) = query.split_once('/').unwrap_or_default();
-        let called = |name: &str| self.by_name.get(&words::name_key(name)).into_iter().flatten().copied();
+        let called = |name: &str| {
+            self.by_name
+                .get(&words::name_key(name))
+                .into_iter()
+                .flatten()
+                .copied()
+        };
         let mut named: Vec<_> = called(name)
-            .filter(|at| self.documents[*at as usize].server.eq_ignore_ascii_case(server))
+            .filter(|at| {
+                self.documents[*at as usize]
+                    .server
+                    .eq_ignore_ascii_case(server)
+            })
             .chain(called(query))
             .collect();
-        let is_exact = |at: &u32| [query, name].contains(&self.documents[*at as usize].tool.name.as_str());
+        let is_exact =
+            |at: &u32| [query, name].contains(&self.documents[*at as usize].tool.name.as_str());
         if named.iter().any(is_exact) {
             named.retain(is_exact);
         }
@@ -106,8 +143,10 @@ impl Index {
         let mut word_scores = vec![0.0_f32; self.documents.len()];
         for readings in self.lexicon.read(query) {
             // A rare synonym must not outweigh the common word that it stands for.
-            let ceiling =
-                readings.first().filter(|first| first.weight >= 1.0).map_or(f32::MAX, |own| self.rarity(own.term));
+            let ceiling = readings
+                .first()
+                .filter(|first| first.weight >= 1.0)
+                .map_or(f32::MAX, |own| self.rarity(own.term));
             for reading in readings {
                 let weight = reading.weight * self.rarity(reading.term).min(ceiling);
                 for &(document, strength) in &self.postings[reading.term as usize] {
@@ -123,7 +162,10 @@ impl Index {
     }
 
     fn rarity(&self, term: Term) -> f32 {
-        let (all, holding) = (self.documents.len() as f32, self.postings[term as usize].len() as f32);
+        let (all, holding) = (
+            self.documents.len() as f32,
+            self.postings[term as usize].len() as f32,
+        );
         (1.0 + (all - holding + 0.5) / (holding + 0.5)).ln()
     }
 }
@@ -169,11 +211,23 @@ type Fields = [Vec<u32>; FIELDS];
 fn own_fields(server: &str, tool: &Tool, lexicon: &mut Lexicon) -> Fields {
     let definition = tool.fields();
     let annotations = definition.object("annotations").unwrap_or_default();
-    let title = definition.text("title").or(annotations.text("title")).unwrap_or_default();
+    let title = definition
+        .text("title")
+        .or(annotations.text("title"))
+        .unwrap_or_default();
     let (mut names, mut details) = (String::new(), String::new());
     parameter_text(&tool.input_schema.to_value(), &mut names, &mut details);
     let description = text::clip(tool.description.as_deref().unwrap_or_default(), 4000);
-    [&tool.name, server, &title, &description, &names, &details, ""].map(|text| lexicon.learn(text))
+    [
+        &tool.name,
+        server,
+        &title,
+        &description,
+        &names,
+        &details,
+        "",
+    ]
+    .map(|text| lexicon.learn(text))
 }
 
 fn parameter_text(schema: &Value, names: &mut String, details: &mut String) {
@@ -186,9 +240,11 @@ fn parameter_text(schema: &Value, names: &mut String, details: &mut String) {
                     parameter_text(field, names, details);
                 }
             }
-            ("description" | "enum", _) => {
-                details.extend(values.filter_map(Value::as_str).flat_map(|text| [text, " "]))
-            }
+            ("description" | "enum", _) => details.extend(
+                values
+                    .filter_map(Value::as_str)
+                    .flat_map(|text| [text, " "]),
+            ),
             ("items" | "anyOf" | "oneOf" | "allOf", _) => {
                 values.for_each(|inner| parameter_text(inner, names, details))
             }
@@ -200,7 +256,10 @@ fn parameter_text(schema: &Value, names: &mut String, details: &mut String) {
 /// BM25F: each field's count is weighted and normalised by its length, and their sum saturates once.
 fn postings(texts: &[Fields], lexicon: &Lexicon) -> Vec<Vec<(u32, f32)>> {
     let average: [f32; FIELDS] = std::array::from_fn(|field| {
-        let lengths = texts.iter().map(|fields| fields[field].len()).filter(|length| *length > 0);
+        let lengths = texts
+            .iter()
+            .map(|fields| fields[field].len())
+            .filter(|length| *length > 0);
         lengths.clone().sum::<usize>() as f32 / lengths.count().max(1) as f32
     });
     let mut postings = vec![Vec::<(u32, f32)>::new(); lexicon.term_count()];
@@ -226,7 +285,13 @@ fn postings(texts: &[Fields], lexicon: &Lexicon) -> Vec<Vec<(u32, f32)>> {
 fn is_deprecated(tool: &Tool) -> bool {
     let description = tool.description.as_deref().unwrap_or_default();
     let lower = description.to_lowercase();
-    let marks = ["(deprecated", "[deprecated", "deprecated:", "tool is deprecated", ". deprecated"];
+    let marks = [
+        "(deprecated",
+        "[deprecated",
+        "deprecated:",
+        "tool is deprecated",
+        ". deprecated",
+    ];
     description.contains("DEPRECATED")
         || lower.trim_start().starts_with("deprecated")
         || marks.iter().any(|mark| lower.contains(mark))

@@ -20,10 +20,13 @@ fn class(character: char) -> Class {
         '0'..='9' => Class::Digit,
         '\0'..='\x7f' | '\u{30fb}' => Class::Separator,
         // Thai and Lao, Myanmar, Khmer, kana, Han and Hangul.
-        '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3040}'..='\u{30ff}' => {
+        '\u{e00}'..='\u{eff}'
+        | '\u{1000}'..='\u{109f}'
+        | '\u{1780}'..='\u{17ff}'
+        | '\u{3040}'..='\u{30ff}' => Class::Unspaced,
+        '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}' | '\u{20000}'..='\u{323af}' => {
             Class::Unspaced
         }
-        '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}' | '\u{20000}'..='\u{323af}' => Class::Unspaced,
         _ if character.is_uppercase() => Class::Upper,
         _ if character.is_alphanumeric() || is_combining_mark(character) => Class::Lower,
         _ => Class::Separator,
@@ -38,7 +41,11 @@ pub fn split(text: &str, mut found: impl FnMut(&str)) {
         text
     } else {
         let is_accent = |character: &char| ('\u{300}'..='\u{36f}').contains(character);
-        plain = text.nfkd().filter(|character| !is_accent(character)).nfc().collect::<String>();
+        plain = text
+            .nfkd()
+            .filter(|character| !is_accent(character))
+            .nfc()
+            .collect::<String>();
         &plain
     };
     let mut lower = String::new();
@@ -52,7 +59,10 @@ pub fn split(text: &str, mut found: impl FnMut(&str)) {
         }
         found(&lower);
     };
-    for run in text.split(|character| class(character) == Class::Separator).filter(|run| !run.is_empty()) {
+    for run in text
+        .split(|character| class(character) == Class::Separator)
+        .filter(|run| !run.is_empty())
+    {
         split_run(run, &mut emit);
     }
 }
@@ -65,7 +75,9 @@ fn split_run(run: &str, emit: &mut impl FnMut(&str)) {
         let starts_word = || run[end..].starts_with(char::is_lowercase) && &run[end..] != "s";
         let is_boundary = match (previous, own) {
             (Class::Separator, _) => false,
-            (Class::Lower | Class::Digit, Class::Upper) | (Class::Unspaced, _) | (_, Class::Unspaced) => true,
+            (Class::Lower | Class::Digit, Class::Upper)
+            | (Class::Unspaced, _)
+            | (_, Class::Unspaced) => true,
             (Class::Upper, Class::Upper) => starts_word(),
             _ => false,
         };
@@ -86,7 +98,10 @@ fn split_run(run: &str, emit: &mut impl FnMut(&str)) {
 
 /// Equal for `git_log`, `gitLog` and `git log`.
 pub fn name_key(name: &str) -> String {
-    name.chars().filter(|character| character.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    name.chars()
+        .filter(|character| character.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 /// An identifier as a model would have met it in prose.
@@ -96,7 +111,11 @@ pub fn spaced(name: &str) -> String {
         if character.is_uppercase() && out.ends_with(char::is_lowercase) {
             out.push(' ');
         }
-        out.push(if character.is_alphanumeric() { character } else { ' ' });
+        out.push(if character.is_alphanumeric() {
+            character
+        } else {
+            ' '
+        });
     }
     out
 }

@@ -4,13 +4,13 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::api::{Error, Result};
 use crate::config::edit::{self, Change};
 use crate::config::presets::Presets;
 use crate::config::store::Stored;
+use crate::config::targets::{Origin, Record, Target, Targets};
 use crate::config::{Document, Paths, Serve, dotenv};
-use crate::model::{Error, Result};
-use crate::platform::files;
-use crate::source::remote::target::{Origin, Record, Target, Targets};
+use crate::os::files;
 
 #[derive(Default)]
 pub struct Extras {
@@ -35,13 +35,19 @@ impl Extras {
     ) -> Result<Vec<Change>> {
         let read = |name| {
             Ok::<_, Error>(
-                Document::read(&config.with_file_name(name))?.map(|document| document.value).unwrap_or_default(),
+                Document::read(&config.with_file_name(name))?
+                    .map(|document| document.value)
+                    .unwrap_or_default(),
             )
         };
         let mut say = |line: String| lines.push(format!("  {line}"));
 
         let known = Presets::read(paths)?;
-        for (name, preset) in read("presets.json")?["presets"].as_object().into_iter().flatten() {
+        for (name, preset) in read("presets.json")?["presets"]
+            .as_object()
+            .into_iter()
+            .flatten()
+        {
             if known.names().contains(&name.as_str()) {
                 say(format!("skip the preset {name}: there is one of that name"));
             } else {
@@ -50,10 +56,22 @@ impl Extras {
             }
         }
 
-        let (known, secrets) = (Targets::read(paths)?.targets, read("runtime-target-secrets.json")?);
-        for (name, target) in read("runtime-targets.json")?["targets"].as_object().into_iter().flatten() {
-            match Target::new(Origin::Context(name.clone()), record(target, &secrets["credentials"][name])) {
-                _ if known.contains_key(name) => say(format!("skip the target {name}: there is one of that name")),
+        let (known, secrets) = (
+            Targets::read(paths)?.targets,
+            read("runtime-target-secrets.json")?,
+        );
+        for (name, target) in read("runtime-targets.json")?["targets"]
+            .as_object()
+            .into_iter()
+            .flatten()
+        {
+            match Target::new(
+                Origin::Context(name.clone()),
+                record(target, &secrets["credentials"][name]),
+            ) {
+                _ if known.contains_key(name) => {
+                    say(format!("skip the target {name}: there is one of that name"))
+                }
                 Ok(_) if target["insecureSkipVerify"] == true => say(format!(
                     "not carried over: the target {name}, whose certificate was not checked. Add it with --ca-file"
                 )),
@@ -65,12 +83,16 @@ impl Extras {
             }
         }
 
-        let read_env = |path: &Path| Ok::<_, Error>(dotenv::parse(&files::read_text(path)?.unwrap_or_default()));
+        let read_env = |path: &Path| {
+            Ok::<_, Error>(dotenv::parse(&files::read_text(path)?.unwrap_or_default()))
+        };
         let known = read_env(&paths.beside_config(".env"))?;
         for (name, value) in read_env(&config.with_file_name(".env"))? {
             match known.get(&name) {
                 Some(ours) if *ours == value => {}
-                Some(_) => say(format!("not carried over: {name} of .env, which has another value in ours")),
+                Some(_) => say(format!(
+                    "not carried over: {name} of .env, which has another value in ours"
+                )),
                 None => {
                     say(format!("add {name} to .env"));
                     self.variables += &dotenv::line(&name, &value);
@@ -86,7 +108,10 @@ impl Extras {
             .filter(|key| key != "port" && key != "host")
             .collect::<Vec<_>>();
         if !other_settings.is_empty() {
-            say(format!("not carried over from config.toml: {}", other_settings.join(", ")));
+            say(format!(
+                "not carried over from config.toml: {}",
+                other_settings.join(", ")
+            ));
         }
         let address = Serve::of_1mcp(config)?;
         let settings = [("host", json!(address.host)), ("port", json!(address.port))]
@@ -100,7 +125,9 @@ impl Extras {
 
     pub fn apply(self, paths: &Paths) -> Result<()> {
         if !self.presets.is_empty() {
-            edit::apply(&Presets::path(paths), |document| Ok(Presets::additions(document, self.presets)))?;
+            edit::apply(&Presets::path(paths), |document| {
+                Ok(Presets::additions(document, self.presets))
+            })?;
         }
         if !self.targets.is_empty() {
             Targets::update(paths, |all| {
@@ -110,7 +137,10 @@ impl Extras {
         }
         if !self.variables.is_empty() {
             files::edit(&paths.beside_config(".env"), |old| {
-                Ok(old.map(|old| format!("{}\n", old.trim_end())).unwrap_or_default() + &self.variables)
+                Ok(old
+                    .map(|old| format!("{}\n", old.trim_end()))
+                    .unwrap_or_default()
+                    + &self.variables)
             })?;
         }
         Ok(())
@@ -124,7 +154,9 @@ fn record(target: &Value, credentials: &Value) -> Record {
     Record {
         url: text(&target["url"]).unwrap_or_default(),
         ca_file: text(&target["caFile"]).map(Into::into),
-        token: scope.as_ref().and_then(|scope| text(&credentials[scope]["oauth"]["token"])),
+        token: scope
+            .as_ref()
+            .and_then(|scope| text(&credentials[scope]["oauth"]["token"])),
         admin_session: None,
         runtime_scope_id: scope,
     }

@@ -6,12 +6,12 @@ use serde_json::{Map, Value, json};
 
 use super::one_mcp;
 use super::sources::SourceFile;
-use crate::cli::session::Session;
+use crate::api::{Result, ServerType};
+use crate::cli::invocation::Invocation;
 use crate::config::dialect::{self, Found};
 use crate::config::edit::Change;
 use crate::config::variables::{self, Reference, Syntax};
 use crate::config::{Config, Document, Entry, keys};
-use crate::model::{Result, ServerType};
 
 pub struct Plan {
     pub lines: Vec<String>,
@@ -24,13 +24,28 @@ pub struct Plan {
 impl Plan {
     /// One that adds nothing to our `own` config yet.
     pub fn new(own: &Document) -> Result<Self> {
-        let known =
-            dialect::servers(own, None)?.into_iter().map(|found| (found.name, launch_of(&found.fields))).collect();
-        Ok(Self { lines: Vec::new(), known, config: Vec::new(), extras: Default::default() })
+        let known = dialect::servers(own, None)?
+            .into_iter()
+            .map(|found| (found.name, launch_of(&found.fields)))
+            .collect();
+        Ok(Self {
+            lines: Vec::new(),
+            known,
+            config: Vec::new(),
+            extras: Default::default(),
+        })
     }
 
-    pub fn add_file(&mut self, session: &Session, source: &SourceFile, own: &Document, root: &Path) -> Result<()> {
-        let Some(document) = Document::read(&source.path)? else { return Ok(()) };
+    pub fn add_file(
+        &mut self,
+        invocation: &Invocation,
+        source: &SourceFile,
+        own: &Document,
+        root: &Path,
+    ) -> Result<()> {
+        let Some(document) = Document::read(&source.path)? else {
+            return Ok(());
+        };
         let checked = Config::from(&document, Some(root))?;
         for found in dialect::servers(&document, Some(root))? {
             let line = match checked.servers.get(&found.name).map(|server| &server.entry) {
@@ -39,11 +54,20 @@ impl Plan {
             };
             self.lines.push(format!("  {line}"));
         }
-        let elsewhere = document.value["projects"].as_object().into_iter().flatten().filter(|(path, project)| {
-            Path::new(path) != root && project["mcpServers"].as_object().is_some_and(|all| !all.is_empty())
-        });
+        let elsewhere = document.value["projects"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(path, project)| {
+                Path::new(path) != root
+                    && project["mcpServers"]
+                        .as_object()
+                        .is_some_and(|all| !all.is_empty())
+            });
         self.lines.extend(elsewhere.map(|(path, _)| {
-            format!("  not carried over: the servers of {path}. Run `toolspan import claude-code` there")
+            format!(
+                "  not carried over: the servers of {path}. Run `toolspan import claude-code` there"
+            )
         }));
         let unsupported = [
             "policy",
@@ -59,23 +83,48 @@ impl Plan {
                 .map(|key| format!("  not carried over: `{key}`")),
         );
         if source.project.is_none() && source.path.ends_with("mcp.json") {
-            self.config.extend(self.extras.gather(&source.path, own, &session.paths, &mut self.lines)?);
+            self.config.extend(self.extras.gather(
+                &source.path,
+                own,
+                &invocation.paths,
+                &mut self.lines,
+            )?);
         }
         Ok(())
     }
 
-    fn add_server(&mut self, found: Found, document: &Document, source: &SourceFile, root: &Path) -> String {
+    fn add_server(
+        &mut self,
+        found: Found,
+        document: &Document,
+        source: &SourceFile,
+        root: &Path,
+    ) -> String {
         let mut fields = found.fields.as_object().cloned().unwrap_or_default();
         if let Some(defaults) = document.value["serverDefaults"].as_object() {
             keys::apply_defaults(&mut fields, defaults);
         }
-        let dropped: Vec<_> =
-            fields.keys().filter(|key| !keys::is_entry_key(key)).map(|key| format!("`{key}`")).collect();
+        let dropped: Vec<_> = fields
+            .keys()
+            .filter(|key| !keys::is_entry_key(key))
+            .map(|key| format!("`{key}`"))
+            .collect();
         fields.retain(|key, _| keys::is_entry_key(key));
-        anchor(&mut fields, source, source.project.as_deref().or((found.path[0] == "projects").then_some(root)));
+        anchor(
+            &mut fields,
+            source,
+            source
+                .project
+                .as_deref()
+                .or((found.path[0] == "projects").then_some(root)),
+        );
         let fields = Value::Object(fields);
 
-        let is_toolspan = |command: &str| Path::new(command).file_stem().is_some_and(|stem| stem == "toolspan");
+        let is_toolspan = |command: &str| {
+            Path::new(command)
+                .file_stem()
+                .is_some_and(|stem| stem == "toolspan")
+        };
         if fields["command"].as_str().is_some_and(is_toolspan) {
             return format!("skip {}: it is toolspan itself", found.name);
         }
@@ -83,20 +132,35 @@ impl Plan {
         if let Some((name, _)) = self.known.iter().find(|(_, known)| *known == launch) {
             return format!("skip {}: the same as {name}", found.name);
         }
-        let mut names = [found.name.clone(), format!("{}-{}", found.name, source.label)]
-            .into_iter()
-            .chain((2..).map(|number| format!("{}-{}-{number}", found.name, source.label)));
-        let name = names.find(|name| self.known.iter().all(|(known, _)| known != name)).expect("the names do not end");
+        let mut names = [
+            found.name.clone(),
+            format!("{}-{}", found.name, source.label),
+        ]
+        .into_iter()
+        .chain((2..).map(|number| format!("{}-{}-{number}", found.name, source.label)));
+        let name = names
+            .find(|name| self.known.iter().all(|(known, _)| known != name))
+            .expect("the names do not end");
 
         let original = found.path.last().cloned().unwrap_or_default();
         let renamed = if name == original {
             String::new()
         } else {
-            format!(" (renamed from {original}{})", if name == found.name { "" } else { ", which is taken" })
+            format!(
+                " (renamed from {original}{})",
+                if name == found.name {
+                    ""
+                } else {
+                    ", which is taken"
+                }
+            )
         };
         let mut line = format!(
             "add {name}{renamed}: {}",
-            serde_json::from_value::<Entry>(fields.clone()).as_ref().map(Entry::summary).unwrap_or_default()
+            serde_json::from_value::<Entry>(fields.clone())
+                .as_ref()
+                .map(Entry::summary)
+                .unwrap_or_default()
         );
         if !dropped.is_empty() {
             line += &format!("\n    not carried over: {}", dropped.join(", "));
@@ -104,7 +168,11 @@ impl Plan {
         for name in inputs_of(&fields) {
             line += &format!("\n    set the variable {name} for the input that it asked for");
         }
-        let section = if found.kind == ServerType::Template { "mcpTemplates" } else { "mcpServers" };
+        let section = if found.kind == ServerType::Template {
+            "mcpTemplates"
+        } else {
+            "mcpServers"
+        };
         self.config.push(Change::set(&[section, &name], fields));
         self.known.push((name, launch));
         line

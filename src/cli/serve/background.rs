@@ -4,12 +4,12 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use crate::api::{Error, Result};
 use crate::cli::console;
-use crate::cli::session::Session;
-use crate::cli::shared::Shared;
+use crate::cli::invocation::Invocation;
+use crate::cli::shared::SharedArgs;
 use crate::config::Paths;
-use crate::model::{Error, Result};
-use crate::platform::{self};
+use crate::os;
 use crate::runtime::Claim;
 use crate::runtime::logging::{self, Audit};
 use crate::runtime::server::Runtime;
@@ -17,17 +17,19 @@ use crate::runtime::server::Runtime;
 const DETACHED: &str = "--detached";
 
 /// This command again, with what its variables said about the config and the view made explicit.
-pub fn own_arguments(session: &Session) -> Vec<String> {
-    let typed = std::env::args().skip(1).filter(|word| word != "--background" && word != DETACHED);
-    typed.chain(session.implied_arguments()).collect()
+pub fn own_arguments(invocation: &Invocation) -> Vec<String> {
+    let typed = std::env::args()
+        .skip(1)
+        .filter(|word| word != "--background" && word != DETACHED);
+    typed.chain(invocation.implied_arguments()).collect()
 }
 
 pub fn start(paths: &Paths, arguments: &[String], directory: &Path) -> Result<()> {
     let log = logging::open_file(paths)?;
     let log_start = log.metadata().map_or(0, |file| file.len() as usize);
     let start = || {
-        let mut command = platform::own_command()?;
-        let mut child = platform::outliving(&mut command)
+        let mut command = os::own_command()?;
+        let mut child = os::outliving(&mut command)
             .args(arguments)
             .arg(DETACHED)
             .current_dir(directory)
@@ -35,7 +37,10 @@ pub fn start(paths: &Paths, arguments: &[String], directory: &Path) -> Result<()
             .stdout(Stdio::piped())
             .stderr(log)
             .spawn()?;
-        BufReader::new(child.stdout.take().expect("stdout is piped")).lines().next().transpose()
+        BufReader::new(child.stdout.take().expect("stdout is piped"))
+            .lines()
+            .next()
+            .transpose()
     };
     match start().map_err(Error::failed)? {
         Some(url) => console::print(&url),
@@ -44,18 +49,24 @@ pub fn start(paths: &Paths, arguments: &[String], directory: &Path) -> Result<()
             let said = String::from_utf8_lossy(log.get(log_start..).unwrap_or_default());
             Err(Error::failed(format!(
                 "The server did not start.\n{}",
-                said.lines().filter(|line| !line.starts_with('{')).collect::<Vec<_>>().join("\n")
+                said.lines()
+                    .filter(|line| !line.starts_with('{'))
+                    .collect::<Vec<_>>()
+                    .join("\n")
             )))
         }
     }
 }
 
 /// The runtime that a command starts for itself.
-pub fn on_demand(shared: &Shared, cache: PathBuf) -> Result<()> {
-    platform::detach();
-    platform::keep_freed_memory();
-    let paths = Paths { cache, ..Paths::new(shared.config_dir.as_deref(), shared.config.as_deref())? };
-    platform::block_on(async {
+pub fn on_demand(shared: &SharedArgs, cache: PathBuf) -> Result<()> {
+    os::detach();
+    os::keep_freed_memory();
+    let paths = Paths {
+        cache,
+        ..Paths::new(shared.config_dir.as_deref(), shared.config.as_deref())?
+    };
+    os::block_on(async {
         if let Some(claim) = Claim::take(&paths)? {
             let _logs = logging::start(Audit::Off);
             Runtime::new(&paths, None).run(Some(claim)).await;

@@ -6,36 +6,41 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 use tokio::net::{TcpListener, TcpSocket};
 
 use super::{ServeArgs, background};
-use crate::auth::tokens::Tokens;
+use crate::api::{Environment, Error, Result};
 use crate::cli::console;
-use crate::cli::session::Session;
+use crate::cli::invocation::Invocation;
 use crate::config::store::Stored;
+use crate::config::tokens::Tokens;
 use crate::config::{self, Config, Serve};
 use crate::http::{self, Access, Sessions};
-use crate::model::{Caller, Error, Result, limits};
-use crate::platform::{self};
 use crate::runtime::logging::{self, Audit};
 use crate::runtime::server::Runtime;
 use crate::runtime::{Claim, Serving};
+use crate::{limits, os};
 
 const DEFAULT_PORT: u16 = 3050;
 
-pub fn serve(session: &Session, args: &ServeArgs) -> Result<()> {
+pub fn serve(invocation: &Invocation, args: &ServeArgs) -> Result<()> {
     if args.detached {
-        platform::detach();
+        os::detach();
     }
-    platform::keep_freed_memory();
-    let paths = &session.paths;
+    os::keep_freed_memory();
+    let paths = &invocation.paths;
     let stored = Config::read(&paths.file, None)?
         .map(|config| config.settings.serve)
         .unwrap_or_default()
         .or(Serve::of_1mcp(&paths.file)?);
     let address = address(args, &stored)?;
     if args.no_auth && !address.ip().is_loopback() {
-        return Err(Error::usage("--no-auth is accepted on loopback only.").command("token create NAME"));
+        return Err(
+            Error::usage("--no-auth is accepted on loopback only.").command("token create NAME")
+        );
     }
-    let caller = Caller { project: None, ..config::current_caller()? };
-    platform::block_on(async {
+    let environment = Environment {
+        project: None,
+        ..config::current_environment()?
+    };
+    os::block_on(async {
         let listener = listen(address).map_err(|error| {
             Error::failed(format!("Cannot listen on {address}: {error}."))
                 .advice("Choose another --port, or see `toolspan serve --status`.")
@@ -47,7 +52,7 @@ pub fn serve(session: &Session, args: &ServeArgs) -> Result<()> {
             address
         };
         let url = format!("http://{reachable}/mcp");
-        let settings = settings(session, args, &stored, address, caller.clone());
+        let settings = settings(invocation, args, &stored, address, environment.clone());
         let _logs = logging::start(Audit::EveryCall);
         if !args.no_auth && Tokens::read(paths)?.tokens.is_empty() {
             tracing::warn!(
@@ -58,8 +63,8 @@ pub fn serve(session: &Session, args: &ServeArgs) -> Result<()> {
             paths,
             Some(Serving {
                 url: url.clone(),
-                arguments: background::own_arguments(session),
-                directory: caller.cwd.clone(),
+                arguments: background::own_arguments(invocation),
+                directory: environment.cwd.clone(),
             }),
         );
         http::spawn(&runtime, listener, address, settings)?;
@@ -71,31 +76,60 @@ pub fn serve(session: &Session, args: &ServeArgs) -> Result<()> {
 }
 
 fn settings(
-    session: &Session,
+    invocation: &Invocation,
     args: &ServeArgs,
     stored: &Serve,
     address: SocketAddr,
-    caller: Caller,
+    environment: Environment,
 ) -> http::Settings {
     let external = args.external_url.as_ref();
-    let own_name = args.host.as_deref().filter(|host| host.parse::<IpAddr>().is_err());
-    let named = external.and_then(url::Url::host_str).into_iter().chain(own_name).map(String::from);
+    let own_name = args
+        .host
+        .as_deref()
+        .filter(|host| host.parse::<IpAddr>().is_err());
+    let named = external
+        .and_then(url::Url::host_str)
+        .into_iter()
+        .chain(own_name)
+        .map(String::from);
     http::Settings {
-        access: if args.no_auth { Access::Open } else { Access::ByToken },
-        allowed_hosts: named.chain(args.allowed_host.clone()).chain(stored.allowed_hosts.clone()).collect(),
-        external_url: external
-            .map_or_else(|| format!("http://{address}"), |url| url.as_str().trim_end_matches('/').into()),
-        sessions: if args.stateless { Sessions::Stateless } else { Sessions::Issued },
+        access: if args.no_auth {
+            Access::Open
+        } else {
+            Access::ByToken
+        },
+        allowed_hosts: named
+            .chain(args.allowed_host.clone())
+            .chain(stored.allowed_hosts.clone())
+            .collect(),
+        external_url: external.map_or_else(
+            || format!("http://{address}"),
+            |url| url.as_str().trim_end_matches('/').into(),
+        ),
+        sessions: if args.stateless {
+            Sessions::Stateless
+        } else {
+            Sessions::Issued
+        },
         mcp: args.face.into(),
-        scope: session.scope.clone(),
-        caller,
+        restriction: invocation.restriction.clone(),
+        environment,
     }
 }
 
 fn address(args: &ServeArgs, stored: &Serve) -> Result<SocketAddr> {
     let of_1mcp = |name| std::env::var(format!("ONE_MCP_{name}")).ok();
-    let host = args.host.clone().or(of_1mcp("HOST")).or(stored.host.clone()).unwrap_or_else(|| "127.0.0.1".into());
-    let port = args.port.or(of_1mcp("PORT").and_then(|port| port.parse().ok())).or(stored.port).unwrap_or(DEFAULT_PORT);
+    let host = args
+        .host
+        .clone()
+        .or(of_1mcp("HOST"))
+        .or(stored.host.clone())
+        .unwrap_or_else(|| "127.0.0.1".into());
+    let port = args
+        .port
+        .or(of_1mcp("PORT").and_then(|port| port.parse().ok()))
+        .or(stored.port)
+        .unwrap_or(DEFAULT_PORT);
     let found = (host.trim_matches(['[', ']']), port)
         .to_socket_addrs()
         .ok()
@@ -107,7 +141,11 @@ fn address(args: &ServeArgs, stored: &Serve) -> Result<SocketAddr> {
 }
 
 fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
     // On Windows this would let a second server take the same port.
     socket.set_reuseaddr(!cfg!(windows))?;
     socket.bind(address)?;

@@ -5,29 +5,41 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::FaceArgs;
-use crate::cli::session::{Destination, Session};
-use crate::mcp;
-use crate::model::{Asker, Caller, Error, Result, id};
-use crate::platform::{self, OwnStreams};
-use crate::runtime::client;
+use crate::api::{Caller, Environment, Error, Result};
+use crate::cli::invocation::{Destination, Invocation};
+use crate::os::{self, OwnStreams};
+use crate::runtime::connect;
+use crate::{id, mcp};
 
-pub fn stdio(session: &Session, face: FaceArgs) -> Result<()> {
-    let mut asker = session.asker()?;
-    asker.caller = Caller { client: Some(id::random(12)), ..Caller::clone(&asker.caller) }.into();
-    let destination = session.destination()?;
+pub fn stdio(invocation: &Invocation, face: FaceArgs) -> Result<()> {
+    let mut caller = invocation.caller()?;
+    caller.environment = Environment {
+        client: Some(id::random(12)),
+        ..Environment::clone(&caller.environment)
+    }
+    .into();
+    let destination = invocation.destination()?;
     let streams = OwnStreams::new().map_err(Error::failed)?;
     let served = match destination {
-        Destination::Runtime => client::attach(&session.paths, asker, face.into(), &streams),
+        Destination::Runtime => connect::attach(&invocation.paths, caller, face.into(), &streams),
         Destination::InProcess | Destination::Remote(_) => {
-            platform::block_on(in_process(session, asker, face.into(), &streams))
+            os::block_on(in_process(invocation, caller, face.into(), &streams))
         }
     };
     streams.finish();
     served
 }
 
-async fn in_process(session: &Session, asker: Asker, options: mcp::Options, streams: &OwnStreams) -> Result<()> {
-    let (engine, streams) = (session.own_engine(&asker)?, streams.open().map_err(Error::failed)?);
+async fn in_process(
+    invocation: &Invocation,
+    caller: Caller,
+    options: mcp::Options,
+    streams: &OwnStreams,
+) -> Result<()> {
+    let (engine, streams) = (
+        invocation.own_engine(&caller)?,
+        streams.open().map_err(Error::failed)?,
+    );
     let never_leave = CancellationToken::new();
     let sweeping = async {
         loop {
@@ -36,9 +48,9 @@ async fn in_process(session: &Session, asker: Asker, options: mcp::Options, stre
         }
     };
     tokio::select! {
-        () = mcp::stdio::serve(mcp::Face::new(engine.clone()), asker, options, streams, None, &never_leave) => {}
+        () = mcp::stdio::serve(mcp::Face::new(engine.clone()), caller, options, streams, None, &never_leave) => {}
         () = sweeping => {}
-        () = platform::stop_signal() => {}
+        () = os::stop_signal() => {}
     }
     engine.shut_down().await;
     Ok(())

@@ -5,14 +5,14 @@ use std::path::Path;
 use clap::Args;
 use serde_json::{Map, Value, json};
 
-use crate::cli::session::{Session, ask_in_process};
+use crate::api::{Caller, Code, Error, Reply, Request, Restriction, Result, Selector};
+use crate::cli::invocation::{Invocation, ask_in_process};
 use crate::cli::{console, doctor};
 use crate::config::edit::{self, Change};
 use crate::config::{self, Config, Document, Paths, dialect};
 use crate::engine::Engine;
-use crate::model::text::shell_word;
-use crate::model::{Asker, Code, Error, Reply, Request, Result, Scope, Selector};
-use crate::platform::files;
+use crate::os::files;
+use crate::text::shell_word;
 
 #[derive(Args)]
 pub struct AddArgs {
@@ -35,27 +35,41 @@ pub struct AddArgs {
     command: Vec<String>,
 }
 
-pub fn add(session: &Session, args: &AddArgs) -> Result<()> {
-    let (name, paths) = (args.name.as_str(), &session.paths);
+pub fn add(invocation: &Invocation, args: &AddArgs) -> Result<()> {
+    let (name, paths) = (args.name.as_str(), &invocation.paths);
     if dialect::usable_name(name) != name {
         return Err(Error::usage(format!("`{name}` cannot be a server's name."))
             .advice("Choose one without `/`, a leading `@` or surrounding spaces."));
     }
-    let entry = new_entry(session, args)?;
+    let entry = new_entry(invocation, args)?;
     let plan = |document: &Document| {
         if Config::from(document, None)?.servers.contains_key(name) {
             return Err(Error::usage(format!("There is already a server `{name}`."))
                 .command(format!("mcp remove {}", shell_word(name))));
         }
-        Ok(vec![Change::set(&[dialect::main_section(document), name], entry.clone())])
+        Ok(vec![Change::set(
+            &[dialect::main_section(document), name],
+            entry.clone(),
+        )])
     };
-    let trial = edit::changed(&paths.file, &files::read_text(&paths.file)?.unwrap_or_default(), plan)?;
-    let verdict = if args.no_check { String::new() } else { try_out(paths, &trial, name)? };
+    let trial = edit::changed(
+        &paths.file,
+        &files::read_text(&paths.file)?.unwrap_or_default(),
+        plan,
+    )?;
+    let verdict = if args.no_check {
+        String::new()
+    } else {
+        try_out(paths, &trial, name)?
+    };
     edit::apply(&paths.file, plan)?;
-    console::print(&format!("Added {name} to {}.{verdict}", paths.file.display()))
+    console::print(&format!(
+        "Added {name} to {}.{verdict}",
+        paths.file.display()
+    ))
 }
 
-fn new_entry(session: &Session, args: &AddArgs) -> Result<Value> {
+fn new_entry(invocation: &Invocation, args: &AddArgs) -> Result<Value> {
     let pairs = |given: &[String], form: &str| {
         let split = |pair: &String| {
             pair.split_once(|c| c == '=' || (c == ':' && form.contains(':')))
@@ -69,17 +83,25 @@ fn new_entry(session: &Session, args: &AddArgs) -> Result<Value> {
     };
     // The server will run in whichever project calls it.
     let anchored = |word: &String| match std::path::absolute(word) {
-        Ok(path) if [".", ".."].iter().any(|dots| word.starts_with(&format!("{dots}/"))) && path.exists() => {
+        Ok(path)
+            if [".", ".."]
+                .iter()
+                .any(|dots| word.starts_with(&format!("{dots}/")))
+                && path.exists() =>
+        {
             config::variables::respell(&path.to_string_lossy(), config::variables::Syntax::None)
         }
         _ => word.clone(),
     };
-    let mut entry = match (&session.flags.url, args.command.split_first()) {
+    let mut entry = match (&invocation.flags.url, args.command.split_first()) {
         (None, Some((command, words))) if args.header.is_empty() => {
-            let cwd = args
-                .cwd
-                .as_ref()
-                .map(|cwd| if cwd.contains('$') { cwd.into() } else { std::path::absolute(cwd).unwrap_or_default() });
+            let cwd = args.cwd.as_ref().map(|cwd| {
+                if cwd.contains('$') {
+                    cwd.into()
+                } else {
+                    std::path::absolute(cwd).unwrap_or_default()
+                }
+            });
             json!({ "command": anchored(command), "args": words.iter().map(anchored).collect::<Vec<_>>(), "cwd": cwd, "env": pairs(&args.env, "KEY=VALUE")? })
         }
         (Some(url), None) if args.env.is_empty() => {
@@ -92,7 +114,7 @@ fn new_entry(session: &Session, args: &AddArgs) -> Result<Value> {
             .command("mcp add --help"));
         }
     };
-    entry["tags"] = session
+    entry["tags"] = invocation
         .flags
         .tags
         .iter()
@@ -116,19 +138,35 @@ fn try_out(paths: &Paths, config: &str, name: &str) -> Result<String> {
         .tempfile_in(directory)
         .and_then(|copy| std::fs::write(&copy, config).map(|()| copy));
     let copy = copy.map_err(|error| Error::file("write to", directory, error))?;
-    let paths = Paths { file: copy.path().into(), ..paths.clone() };
+    let paths = Paths {
+        file: copy.path().into(),
+        ..paths.clone()
+    };
     // A project's own selector must not hide the newcomer.
-    let every_server = Scope { selector: Some(Selector::TagFilter("a,!a".into())), ..Scope::default() };
-    let (engine, asker) = (Engine::local(&paths), Asker::local(config::current_caller()?, every_server));
-    let wait = Request::Wait { server: Some(name.into()), timeout_ms: 180_000 };
-    match ask_in_process(&engine, asker, wait).and_then(Reply::into_report) {
+    let every_server = Restriction {
+        selector: Some(Selector::All),
+        ..Restriction::default()
+    };
+    let (engine, caller) = (
+        Engine::local(&paths),
+        Caller::local(config::current_environment()?, every_server),
+    );
+    let wait = Request::Wait {
+        server: Some(name.into()),
+        timeout_ms: 180_000,
+    };
+    match ask_in_process(&engine, caller, wait).and_then(Reply::into_report) {
         Ok(wait) => Ok(format!(" {}", doctor::connects(&wait))),
-        Err(error) if error.code == Code::ServerAwaitingOauth => {
-            Ok(format!(" It needs a login: run `toolspan mcp login {}`.", shell_word(name)))
-        }
+        Err(error) if error.code == Code::ServerAwaitingOauth => Ok(format!(
+            " It needs a login: run `toolspan mcp login {}`.",
+            shell_word(name)
+        )),
         Err(error) => {
-            let message = error.message.replace(&*copy.path().to_string_lossy(), "the new config");
-            Err(Error { message, ..error }.advice("Nothing was added. Correct it, or add --no-check."))
+            let message = error
+                .message
+                .replace(&*copy.path().to_string_lossy(), "the new config");
+            Err(Error { message, ..error }
+                .advice("Nothing was added. Correct it, or add --no-check."))
         }
     }
 }

@@ -2,11 +2,12 @@
 
 use serde_json::Value;
 
+use crate::api::{Arg, Result, ToolRef, ToolReport};
+use crate::catalog::Need;
 use crate::catalog::schema::Shape;
 use crate::engine::Context;
 use crate::engine::lookup::{catalog_of, find_tool};
-use crate::model::{Arg, Json, Result, ToolRef, ToolReport};
-use crate::source::Need;
+use crate::json::Json;
 
 pub async fn report(context: &Context<'_>, reference: &ToolRef) -> Result<ToolReport> {
     let catalog = catalog_of(context, Some(&reference.server), Need::Tool(reference)).await?;
@@ -14,11 +15,22 @@ pub async fn report(context: &Context<'_>, reference: &ToolRef) -> Result<ToolRe
     let (schema, fields) = (tool.input_schema.to_value(), tool.fields());
     let (shape, spelled) = (
         Shape::of(&schema),
-        tool.input_schema.object().and_then(|schema| schema.object("properties")).unwrap_or_default(),
+        tool.input_schema
+            .object()
+            .and_then(|schema| schema.object("properties"))
+            .unwrap_or_default(),
     );
     let args = shape.fields().into_iter().map(|field| {
-        let (property, spelled) = (shape.property(field.name), spelled.object(field.name).unwrap_or_default());
-        let keyword = |name| spelled.get(name).cloned().or_else(|| property.keyword(name).next().map(Json::of));
+        let (property, spelled) = (
+            shape.property(field.name),
+            spelled.object(field.name).unwrap_or_default(),
+        );
+        let keyword = |name| {
+            spelled
+                .get(name)
+                .cloned()
+                .or_else(|| property.keyword(name).next().map(Json::of))
+        };
         let description = property.description().map(Into::into);
         Arg {
             name: field.name.into(),
@@ -35,8 +47,14 @@ pub async fn report(context: &Context<'_>, reference: &ToolRef) -> Result<ToolRe
         tool: tool.name.clone(),
         description: tool.description.clone(),
         input_schema: tool.input_schema.clone(),
-        output_schema: fields.get("outputSchema").filter(|schema| schema.is_object()).cloned(),
-        annotations: fields.get("annotations").filter(|hints| hints.is_object()).cloned(),
+        output_schema: fields
+            .get("outputSchema")
+            .filter(|schema| schema.is_object())
+            .cloned(),
+        annotations: fields
+            .get("annotations")
+            .filter(|hints| hints.is_object())
+            .cloned(),
         required_args,
         optional_args,
         examples: Vec::new(),
@@ -48,13 +66,23 @@ pub async fn report(context: &Context<'_>, reference: &ToolRef) -> Result<ToolRe
 /// A property's type in 1MCP's notation.
 fn type_name(shape: &Shape) -> String {
     let declared = |shape: &Shape| {
-        let types = shape.keyword("type").flat_map(|types| crate::catalog::schema::one_or_many(Some(types)));
-        types.filter_map(Value::as_str).collect::<Vec<_>>().join(" | ")
+        let types = shape
+            .keyword("type")
+            .flat_map(|types| crate::catalog::schema::one_or_many(Some(types)));
+        types
+            .filter_map(Value::as_str)
+            .collect::<Vec<_>>()
+            .join(" | ")
     };
     match (declared(shape).as_str(), declared(&shape.item(0))) {
         ("array", items) if !items.is_empty() => format!("array<{items}>"),
         ("", _) if shape.keyword("enum").next().is_none() => "unknown".into(),
-        ("", _) => (if shape.types().iter().all(|kind| *kind == "string") { "string" } else { "enum" }).into(),
+        ("", _) => (if shape.types().iter().all(|kind| *kind == "string") {
+            "string"
+        } else {
+            "enum"
+        })
+        .into(),
         (types, _) => types.into(),
     }
 }

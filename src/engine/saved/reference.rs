@@ -3,10 +3,12 @@
 use futures_util::future::{BoxFuture, FutureExt};
 
 use super::{filtered, load};
+use crate::api::{Error, Result, Structure};
 use crate::catalog::schema::Shape;
 use crate::engine::store::Store;
 use crate::engine::{Context, arguments, select};
-use crate::model::{self, Error, Json, Result, text};
+use crate::json::Json;
+use crate::text;
 
 const REFERENCE_KEY: &str = "$saved";
 
@@ -32,16 +34,28 @@ pub fn fill_in<'a>(
             }
             return Ok(Json::array(&items));
         }
-        let Some(mut object) = value.object() else { return refuse_quoted_reference(context, value) };
-        if let Some(handle) = object.text(REFERENCE_KEY).filter(|handle| handle.starts_with('@')) {
+        let Some(mut object) = value.object() else {
+            return refuse_quoted_reference(context, value);
+        };
+        if let Some(handle) = object
+            .text(REFERENCE_KEY)
+            .filter(|handle| handle.starts_with('@'))
+        {
             let filter = object.text("select");
             if object.iter().len() != 1 + usize::from(filter.is_some()) {
-                return Err(Error::usage("A reference to a saved result has only the keys `$saved` and `select`.")
-                    .advice("Remove the others."));
+                return Err(Error::usage(
+                    "A reference to a saved result has only the keys `$saved` and `select`.",
+                )
+                .advice("Remove the others."));
             }
-            let filled = referred(context, &text::clip(&handle, 20), filter.as_deref(), &shape).await?;
+            let filled =
+                referred(context, &text::clip(&handle, 20), filter.as_deref(), &shape).await?;
             *budget = budget.checked_sub(filled.size()).ok_or_else(|| {
-                Error::too_large("The size of the arguments", context.reach.settings().message_limit(), "bytes")
+                Error::too_large(
+                    "The size of the arguments",
+                    context.reach.settings().message_limit(),
+                    "bytes",
+                )
             })?;
             return Ok(filled);
         }
@@ -56,22 +70,34 @@ pub fn fill_in<'a>(
 /// Some clients send nested objects as strings. A reference to a live result would then be written in place of the data.
 fn refuse_quoted_reference(context: &Context<'_>, value: Json) -> Result<Json> {
     let inner = value.text().and_then(|text| Json::parse(&*text)?.object());
-    if inner.is_some_and(|inner| inner.text(REFERENCE_KEY).is_some_and(|handle| Store::of(context).has(&handle))) {
-        return Err(Error::usage("A reference to a saved result was sent as a string.").advice("Send it as an object."));
+    if inner.is_some_and(|inner| {
+        inner
+            .text(REFERENCE_KEY)
+            .is_some_and(|handle| Store::of(context).has(&handle))
+    }) {
+        return Err(
+            Error::usage("A reference to a saved result was sent as a string.")
+                .advice("Send it as an object."),
+        );
     }
     Ok(value)
 }
 
 /// Without a filter, the schema decides between the result's text and its data.
-async fn referred(context: &Context<'_>, handle: &str, filter: Option<&str>, shape: &Shape<'_>) -> Result<Json> {
-    let (_, outcome) = load(context, handle).await?;
+async fn referred(
+    context: &Context<'_>,
+    handle: &str,
+    filter: Option<&str>,
+    shape: &Shape<'_>,
+) -> Result<Json> {
+    let (_, result) = load(context, handle).await?;
     if let Some(filter) = filter {
-        return filtered(filter, outcome).await.map(select::as_value);
+        return filtered(filter, result).await.map(select::as_value);
     }
-    let text = outcome.text();
-    Ok(match outcome.structure(&text) {
-        model::Structure::Extra if text.is_empty() && shape.takes_text() => outcome.data().as_str().into(),
-        model::Structure::Extra if !shape.takes_text() => outcome.data(),
+    let text = result.text();
+    Ok(match result.structure(&text) {
+        Structure::Extra if text.is_empty() && shape.takes_text() => result.data().as_str().into(),
+        Structure::Extra if !shape.takes_text() => result.data(),
         _ => arguments::typed(&text, shape),
     })
 }

@@ -8,7 +8,8 @@ use crate::catalog::Catalog;
 use crate::catalog::ranking::Index;
 use crate::engine::Context;
 use crate::engine::semantic::{Embedder, Meanings};
-use crate::model::{self, lock};
+use crate::id;
+use crate::sync::{in_background, lock};
 
 const KEPT_INDEXES: usize = 8;
 
@@ -30,18 +31,34 @@ pub struct Indexed {
 impl Indexes {
     pub fn of(&self, catalog: &Arc<Catalog>) -> Arc<Indexed> {
         let mut recent = lock(&self.recent);
-        match recent.iter().position(|indexed| indexed.inventory == catalog.inventory()) {
+        match recent
+            .iter()
+            .position(|indexed| indexed.inventory == catalog.inventory())
+        {
             Some(at) => recent[..=at].rotate_right(1),
             None => {
                 let (inventory, catalog) = (catalog.inventory(), catalog.clone());
-                let servers =
-                    catalog.servers.iter().fold(0, |so_far, server| model::id::fingerprint((so_far, server.name())));
+                let servers = catalog
+                    .servers
+                    .iter()
+                    .fold(0, |so_far, server| id::fingerprint((so_far, server.name())));
                 // Of the indexes over the same servers, all but the last are most likely outdated.
                 let mut alike = 0..1;
                 recent.retain(|indexed| indexed.servers != servers || alike.next().is_some());
                 recent.truncate(KEPT_INDEXES - 1);
-                let index = model::in_background(move || Arc::new(Index::new(&catalog))).boxed().shared();
-                recent.insert(0, Indexed { inventory, servers, index, meanings: Mutex::default() }.into());
+                let index = in_background(move || Arc::new(Index::new(&catalog)))
+                    .boxed()
+                    .shared();
+                recent.insert(
+                    0,
+                    Indexed {
+                        inventory,
+                        servers,
+                        index,
+                        meanings: Mutex::default(),
+                    }
+                    .into(),
+                );
             }
         }
         recent[0].clone()
@@ -60,10 +77,13 @@ impl Indexes {
         let meanings = {
             let mut embedder = lock(&self.embedder);
             embedder.take_if(|embedder| !embedder.serves(&folder));
-            let embedder = embedder.get_or_insert_with(|| Embedder::start(folder, paths.cache.clone()));
+            let embedder =
+                embedder.get_or_insert_with(|| Embedder::start(folder, paths.cache.clone()));
             let mut meanings = lock(&indexed.meanings);
             meanings.take_if(|meanings| !embedder.made(meanings));
-            meanings.get_or_insert_with(|| embedder.embed(index.clone())).clone()
+            meanings
+                .get_or_insert_with(|| embedder.embed(index.clone()))
+                .clone()
         };
         meanings.similarity(query).await
     }

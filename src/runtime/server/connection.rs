@@ -5,15 +5,17 @@ use std::sync::Arc;
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::{Ending, Runtime};
-use crate::mcp;
-use crate::model::{self, Code, Json, Reply, Running, Step};
-use crate::platform::{self, Socket};
+use crate::api::{Code, Reply, Running, Step};
+use crate::json::Json;
+use crate::jsonrpc::Frame;
+use crate::jsonrpc::lines::{Line, LineReader};
+use crate::os::{self, Socket};
 use crate::runtime::protocol::{Build, Command, Note};
-use crate::transport::Frame;
-use crate::transport::lines::{Line, LineReader};
+use crate::sync::in_background_if_large;
+use crate::{limits, mcp};
 
 /// Arguments at their limit, with every byte escaped.
-const LINE_BYTES: usize = model::limits::MESSAGE_BYTES * 7;
+const LINE_BYTES: usize = limits::MESSAGE_BYTES * 7;
 
 pub async fn serve(runtime: Arc<Runtime>, mut socket: Socket) -> Option<()> {
     let (reader, mut writer) = tokio::io::split(&mut socket);
@@ -21,26 +23,36 @@ pub async fn serve(runtime: Arc<Runtime>, mut socket: Socket) -> Option<()> {
     let build: Build = decode(lines.next().await?).await?;
     let command = decode(lines.next().await?).await;
 
-    let is_management = matches!(command, Some(Command::Status | Command::Stop | Command::Yield));
+    let is_management = matches!(
+        command,
+        Some(Command::Status | Command::Stop | Command::Yield)
+    );
     if build > runtime.build && runtime.serving.is_none() && !is_management {
         runtime.leave(Ending::Yield);
     }
     match command {
         _ if runtime.leaving.is_cancelled() => send(&mut writer, Note::Retry).await,
         None => {
-            let error = Code::LocalRuntimeUnavailable
-                .because(format!("The runtime is toolspan {}, and does not understand this command.", crate::VERSION));
+            let error = Code::LocalRuntimeUnavailable.because(format!(
+                "The runtime is toolspan {}, and does not understand this command.",
+                crate::VERSION
+            ));
             send(&mut writer, Note::Failed(error.command("serve --restart"))).await
         }
-        Some(Command::Ask(asker, request)) => {
-            converse(runtime.face.engine.start(&asker.into(), *request), lines, writer).await
+        Some(Command::Ask(caller, request)) => {
+            converse(
+                runtime.face.engine.start(&caller.into(), *request),
+                lines,
+                writer,
+            )
+            .await
         }
-        Some(Command::Attach(asker, options)) => {
+        Some(Command::Attach(caller, options)) => {
             send(&mut writer, Note::Ready).await?;
             drop((lines, writer));
-            let (streams, ledger, mut lender) = platform::borrow_streams(socket).await.ok()?;
+            let (streams, ledger, mut lender) = os::borrow_streams(socket).await.ok()?;
             tokio::select! {
-                () = mcp::stdio::serve(runtime.face.clone(), asker, options, streams, ledger, &runtime.leaving) => {}
+                () = mcp::stdio::serve(runtime.face.clone(), caller, options, streams, ledger, &runtime.leaving) => {}
                 _ = lender.read_u8() => {}
             }
             None
@@ -84,7 +96,7 @@ async fn converse(
             Step::Done(reply) => {
                 let last = match *reply {
                     Ok(Reply::Report(report)) => Note::Report(report),
-                    Ok(Reply::Ran(ran)) => Note::Ran(ran),
+                    Ok(Reply::Output(output)) => Note::Output(output),
                     Err(error) => Note::Failed(error),
                 };
                 return send(&mut writer, last).await;
@@ -96,8 +108,8 @@ async fn converse(
 
 async fn send(writer: &mut (impl AsyncWrite + Unpin), note: Note) -> Option<()> {
     let mut frame = Frame::default().json(&Json::of(&note)).text("\n");
-    if let Note::Ran(ran) = &note {
-        frame = frame.object(&ran.outcome.0).text("\n");
+    if let Note::Output(output) = &note {
+        frame = frame.object(&output.result.0).text("\n");
     }
     for part in frame.into_parts() {
         writer.write_all(&part).await.ok()?;
@@ -106,6 +118,8 @@ async fn send(writer: &mut (impl AsyncWrite + Unpin), note: Note) -> Option<()> 
 }
 
 async fn decode<T: serde::de::DeserializeOwned + Send + 'static>(line: Line) -> Option<T> {
-    let Line::Whole(bytes) = line else { return None };
-    model::by_size(bytes.len(), move || serde_json::from_slice(&bytes).ok()).await
+    let Line::Whole(bytes) = line else {
+        return None;
+    };
+    in_background_if_large(bytes.len(), move || serde_json::from_slice(&bytes).ok()).await
 }

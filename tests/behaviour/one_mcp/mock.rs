@@ -13,11 +13,15 @@ use crate::support::*;
 pub const HANG: u16 = 0;
 
 fn recordings() -> impl Iterator<Item = Value> {
-    include_str!("../../recorded/1mcp-0.35.jsonl").lines().map(|line| serde_json::from_str(line).unwrap())
+    include_str!("../../recorded/1mcp-0.35.jsonl")
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
 }
 
 pub fn recorded(name: &str) -> Value {
-    recordings().find(|exchange| exchange["name"] == name).unwrap()
+    recordings()
+        .find(|exchange| exchange["name"] == name)
+        .unwrap()
 }
 
 #[derive(Default)]
@@ -38,25 +42,50 @@ pub struct Mock {
 
 impl Mock {
     pub fn of_1mcp() -> Self {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-        let (base, script) = (format!("http://{}", listener.local_addr().unwrap()), Arc::<Mutex<Script>>::default());
-        runtime.spawn(
-            axum::serve(listener, axum::Router::new().fallback(handle).with_state(script.clone())).into_future(),
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
+        let listener = runtime
+            .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
+            .unwrap();
+        let (base, script) = (
+            format!("http://{}", listener.local_addr().unwrap()),
+            Arc::<Mutex<Script>>::default(),
         );
-        Self { base, script, _runtime: runtime }
+        runtime.spawn(
+            axum::serve(
+                listener,
+                axum::Router::new()
+                    .fallback(handle)
+                    .with_state(script.clone()),
+            )
+            .into_future(),
+        );
+        Self {
+            base,
+            script,
+            _runtime: runtime,
+        }
     }
 
     pub fn passing_mcp_to(base: &str) -> Self {
         let mock = Self::of_1mcp();
-        ["/api", "/.well-known"].iter().for_each(|path| mock.answer(path, 404, json!("<html>")));
+        ["/api", "/.well-known"]
+            .iter()
+            .for_each(|path| mock.answer(path, 404, json!("<html>")));
         mock.script.lock().unwrap().upstream = Some(format!("{base}/mcp"));
         mock
     }
 
     /// For every path with this beginning. A string is sent as a page, not as JSON.
     pub fn answer(&self, prefix: &str, status: u16, body: Value) {
-        self.script.lock().unwrap().overrides.insert(0, (prefix.into(), status, body));
+        self.script
+            .lock()
+            .unwrap()
+            .overrides
+            .insert(0, (prefix.into(), status, body));
     }
 
     pub fn redirect(&self, prefix: &str, to: &str) {
@@ -90,7 +119,9 @@ impl Mock {
         self.requests("/mcp")
             .iter()
             .filter(|request| {
-                ["demo_1mcp_add", "tool_invoke"].iter().any(|name| request["body"]["params"]["name"] == *name)
+                ["demo_1mcp_add", "tool_invoke"]
+                    .iter()
+                    .any(|name| request["body"]["params"]["name"] == *name)
             })
             .count()
     }
@@ -104,13 +135,22 @@ async fn handle(
     headers: HeaderMap,
     text: String,
 ) -> Response {
-    let headers: Map<_, _> =
-        headers.iter().map(|(name, value)| (name.to_string(), json!(value.to_str().unwrap()))).collect();
+    let headers: Map<_, _> = headers
+        .iter()
+        .map(|(name, value)| (name.to_string(), json!(value.to_str().unwrap())))
+        .collect();
     let request = json!({ "method": method.as_str(), "path": uri.path(), "query": query, "headers": headers, "body": serde_json::from_str::<Value>(&text).ok() });
     let (scripted, upstream) = {
         let mut script = script.lock().unwrap();
         script.requests.push(request.clone());
-        (script.overrides.iter().find(|(prefix, ..)| uri.path().starts_with(prefix)).cloned(), script.upstream.clone())
+        (
+            script
+                .overrides
+                .iter()
+                .find(|(prefix, ..)| uri.path().starts_with(prefix))
+                .cloned(),
+            script.upstream.clone(),
+        )
     };
     match (scripted, upstream) {
         (Some((_, HANG, _)), _) => std::future::pending().await,
@@ -158,9 +198,17 @@ fn replay(request: &Value) -> Response {
         ])
     };
     let is_refusal = |exchange: &Value| exchange["status"] == 400 || exchange["status"] == 401;
-    match recordings().find(|exchange| essence(&exchange["request"]) == essence(request) && !is_refusal(exchange)) {
-        Some(exchange) => respond(exchange["status"].as_u64().unwrap() as u16, exchange["body"].clone()),
-        None => respond(404, json!({ "error": format!("Tool not found: {}", request["query"]["target"]) })),
+    match recordings()
+        .find(|exchange| essence(&exchange["request"]) == essence(request) && !is_refusal(exchange))
+    {
+        Some(exchange) => respond(
+            exchange["status"].as_u64().unwrap() as u16,
+            exchange["body"].clone(),
+        ),
+        None => respond(
+            404,
+            json!({ "error": format!("Tool not found: {}", request["query"]["target"]) }),
+        ),
     }
 }
 
@@ -168,7 +216,10 @@ fn mcp(script: &Script, request: &Value) -> Response {
     let (body, session) = (&request["body"], format!("stream-{}", script.session));
     let add = |name: &str| json!({ "name": name, "inputSchema": recorded("rest-inspect-tool")["body"]["inputSchema"] });
     let structured = |value: Value| json!({ "content": [], "structuredContent": value });
-    let result = match (body["method"].as_str().unwrap_or_default(), body["params"]["name"].as_str()) {
+    let result = match (
+        body["method"].as_str().unwrap_or_default(),
+        body["params"]["name"].as_str(),
+    ) {
         ("initialize", _) => {
             json!({ "protocolVersion": "2025-11-25", "capabilities": { "tools": {} }, "serverInfo": { "name": "1mcp", "version": "0.35.0" }, "instructions": "<demo>\nDemo tools.\n</demo>" })
         }
@@ -185,13 +236,25 @@ fn mcp(script: &Script, request: &Value) -> Response {
         (_, Some("tool_schema")) => structured(json!({ "schema": add("add") })),
         (_, Some("tool_invoke")) => {
             let exchange = recorded("mcp-lazy-tool-invoke");
-            assert_eq!(body["params"]["arguments"], exchange["request"]["body"]["params"]["arguments"]);
+            assert_eq!(
+                body["params"]["arguments"],
+                exchange["request"]["body"]["params"]["arguments"]
+            );
             exchange["body"]["result"].clone()
         }
         (_, Some("demo_1mcp_add")) => recorded("rest-invoke-ok")["body"]["result"].take(),
         _ => return StatusCode::ACCEPTED.into_response(),
     };
-    let event =
-        format!("event: message\ndata: {}\n\n", json!({ "result": result, "jsonrpc": "2.0", "id": body["id"] }));
-    ([("content-type", "text/event-stream"), ("mcp-session-id", &session)], event).into_response()
+    let event = format!(
+        "event: message\ndata: {}\n\n",
+        json!({ "result": result, "jsonrpc": "2.0", "id": body["id"] })
+    );
+    (
+        [
+            ("content-type", "text/event-stream"),
+            ("mcp-session-id", &session),
+        ],
+        event,
+    )
+        .into_response()
 }

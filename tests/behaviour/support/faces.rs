@@ -44,12 +44,22 @@ impl<'a> Faces<'a> {
     pub fn new(sandbox: &'a Sandbox, view: &[(&str, &str)]) -> Self {
         let flags: String = view
             .iter()
-            .map(|(name, value)| if value.is_empty() { format!(" --{name}") } else { format!(" --{name} '{value}'") })
+            .map(|(name, value)| {
+                if value.is_empty() {
+                    format!(" --{name}")
+                } else {
+                    format!(" --{name} '{value}'")
+                }
+            })
             .collect();
-        let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(view).finish();
+        let query = url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(view)
+            .finish();
         let service = sandbox.serve("--no-auth --max-result-bytes 0");
         sandbox.ok(&format!("wait {flags}"));
-        let stdio = |extra: &str| McpClient::new(sandbox, &format!("--max-result-bytes 0 {flags} {extra}")).into();
+        let stdio = |extra: &str| {
+            McpClient::new(sandbox, &format!("--max-result-bytes 0 {flags} {extra}")).into()
+        };
         Self {
             sandbox,
             stdio: stdio(""),
@@ -64,8 +74,12 @@ impl<'a> Faces<'a> {
     pub fn run(&self, face: Face, tool: &str, args: &str) -> Seen {
         let call = format!(r#"{{"tool":{},"args":{args}}}"#, json!(tool));
         match face {
-            Face::Stdio | Face::StdioOnRemote | Face::HttpMcp => text_of(&self.meta_tool(face, "run", &call)),
-            Face::Rest => self.rest("tool-invocations", Some(call)).and_then(|body| text_of(&body)),
+            Face::Stdio | Face::StdioOnRemote | Face::HttpMcp => {
+                text_of(&self.meta_tool(face, "run", &call))
+            }
+            Face::Rest => self
+                .rest("tool-invocations", Some(call))
+                .and_then(|body| text_of(&body)),
             _ => self.shell(face, args, &format!("run '{tool}' --args - --format text")),
         }
     }
@@ -77,7 +91,11 @@ impl<'a> Faces<'a> {
             Face::Stdio | Face::StdioOnRemote | Face::HttpMcp => self.meta_tool(face, "run", &call),
             Face::Rest => self.rest("tool-invocations", Some(call)).unwrap(),
             _ => self
-                .shell(face, &args.to_string(), &format!("run '{tool}' --args - --raw"))
+                .shell(
+                    face,
+                    &args.to_string(),
+                    &format!("run '{tool}' --args - --raw"),
+                )
                 .unwrap()
                 .split_whitespace()
                 .collect(),
@@ -111,8 +129,14 @@ impl<'a> Faces<'a> {
             Face::CliOnRemote => format!("--url {}", self.service.base),
             _ => String::new(),
         };
-        let output = self.sandbox.pipe(input, &format!("{line} {} {place}", self.flags));
-        if output.status == 0 { Ok(output.ok()) } else { Err(output.stderr.trim_end().into()) }
+        let output = self
+            .sandbox
+            .pipe(input, &format!("{line} {} {place}", self.flags));
+        if output.status == 0 {
+            Ok(output.ok())
+        } else {
+            Err(output.stderr.trim_end().into())
+        }
     }
 
     fn meta_tool(&self, face: Face, name: &str, arguments: &str) -> String {
@@ -143,13 +167,24 @@ impl<'a> Faces<'a> {
             if route.contains('?') { '&' } else { '?' },
             self.query
         );
-        let response = body.map_or_else(|| http().get(&url), |body| http().post(&url).body(body)).send().unwrap();
-        if response.status().is_success() { Ok(response.text().unwrap()) } else { Err(response.text().unwrap()) }
+        let response = body
+            .map_or_else(|| http().get(&url), |body| http().post(&url).body(body))
+            .send()
+            .unwrap();
+        if response.status().is_success() {
+            Ok(response.text().unwrap())
+        } else {
+            Err(response.text().unwrap())
+        }
     }
 }
 
 fn text_of(response: &str) -> Seen {
     let result = serde_json::from_str::<Value>(response).unwrap()["result"].take();
     let text = column(&result["content"], "text").join("\n");
-    if result["isError"] == true { Err(text) } else { Ok(text) }
+    if result["isError"] == true {
+        Err(text)
+    } else {
+        Ok(text)
+    }
 }

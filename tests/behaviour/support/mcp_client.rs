@@ -20,14 +20,23 @@ impl McpClient {
             .stderr(Stdio::inherit())
             .spawn()
             .unwrap();
-        Self { output: BufReader::new(child.stdout.take().unwrap()), child, meta: None }
+        Self {
+            output: BufReader::new(child.stdout.take().unwrap()),
+            child,
+            meta: None,
+        }
     }
 
     pub fn new(sandbox: &Sandbox, options: &str) -> Self {
         Self::of_revision(sandbox, options, "2025-11-25", json!({}))
     }
 
-    pub fn of_revision(sandbox: &Sandbox, options: &str, revision: &str, capabilities: Value) -> Self {
+    pub fn of_revision(
+        sandbox: &Sandbox,
+        options: &str,
+        revision: &str,
+        capabilities: Value,
+    ) -> Self {
         let mut client = Self::start(sandbox, options);
         if revision == "2026-07-28" {
             client.meta = Some(
@@ -35,14 +44,22 @@ impl McpClient {
             );
         } else {
             let greeting = json!({ "protocolVersion": revision, "capabilities": capabilities, "clientInfo": { "name": "test", "version": "1" } });
-            assert_eq!(client.request("initialize", greeting)["result"]["protocolVersion"], revision);
+            assert_eq!(
+                client.request("initialize", greeting)["result"]["protocolVersion"],
+                revision
+            );
             client.send(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }));
         }
         client
     }
 
     pub fn send(&mut self, message: impl std::fmt::Display) {
-        self.child.stdin.as_ref().unwrap().write_all(format!("{message}\n").as_bytes()).unwrap();
+        self.child
+            .stdin
+            .as_ref()
+            .unwrap()
+            .write_all(format!("{message}\n").as_bytes())
+            .unwrap();
     }
 
     /// Returns once a message has begun, and reads none of it.
@@ -51,7 +68,12 @@ impl McpClient {
     }
 
     pub fn receive_line(&mut self) -> String {
-        self.output.by_ref().lines().next().expect("the face ended").unwrap()
+        self.output
+            .by_ref()
+            .lines()
+            .next()
+            .expect("the face ended")
+            .unwrap()
     }
 
     pub fn receive(&mut self) -> Value {
@@ -67,7 +89,11 @@ impl McpClient {
     }
 
     pub fn begin_run(&mut self, id: u64, tool: &str, args: Value) {
-        self.begin(id, "tools/call", json!({ "name": "run", "arguments": { "tool": tool, "args": args } }));
+        self.begin(
+            id,
+            "tools/call",
+            json!({ "name": "run", "arguments": { "tool": tool, "args": args } }),
+        );
     }
 
     /// The next message after sending the request, which is usually its response.
@@ -77,7 +103,11 @@ impl McpClient {
     }
 
     pub fn call(&mut self, name: &str, arguments: Value) -> Value {
-        self.request("tools/call", json!({ "name": name, "arguments": arguments }))["result"].take()
+        self.request(
+            "tools/call",
+            json!({ "name": name, "arguments": arguments }),
+        )["result"]
+            .take()
     }
 
     pub fn text(&mut self, name: &str, arguments: Value) -> String {

@@ -18,7 +18,11 @@ pub const TOOLSPAN: &str = env!("CARGO_BIN_EXE_toolspan");
 
 pub fn example(name: &str) -> PathBuf {
     let path = Path::new(TOOLSPAN).with_file_name("examples").join(name);
-    assert!(path.exists(), "{} is missing: run `cargo test` or `cargo build --examples`", path.display());
+    assert!(
+        path.exists(),
+        "{} is missing: run `cargo test` or `cargo build --examples`",
+        path.display()
+    );
     path
 }
 
@@ -27,19 +31,30 @@ pub fn example(name: &str) -> PathBuf {
 pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
     let start = Instant::now();
     while !has_happened() {
-        assert!(start.elapsed() < Duration::from_secs(180), "it never happened that {what}");
+        assert!(
+            start.elapsed() < Duration::from_secs(180),
+            "it never happened that {what}"
+        );
         std::thread::sleep(Duration::from_millis(10));
     }
 }
 
 pub fn signal(pid: u64, signal: rustix::process::Signal) {
-    let _ = rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal);
+    let _ =
+        rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal);
 }
 
 /// A zombie does not count: in a container there may be nobody to collect it.
 pub fn is_running(pid: u64) -> bool {
-    let state = Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().unwrap().stdout;
-    state.trim_ascii().first().is_some_and(|state| *state != b'Z')
+    let state = Command::new("ps")
+        .args(["-o", "stat=", "-p", &pid.to_string()])
+        .output()
+        .unwrap()
+        .stdout;
+    state
+        .trim_ascii()
+        .first()
+        .is_some_and(|state| *state != b'Z')
 }
 
 pub struct Sandbox {
@@ -54,7 +69,11 @@ impl Sandbox {
         let home = directory.path().canonicalize().unwrap();
         let project = home.join("project");
         std::fs::create_dir_all(project.join(".git")).unwrap();
-        Self { _directory: directory, home, project }
+        Self {
+            _directory: directory,
+            home,
+            project,
+        }
     }
 
     /// One server, `demo`, with these options.
@@ -71,12 +90,18 @@ impl Sandbox {
 
     pub fn entry(&self, options: &[&str], extra: Value) -> Value {
         let mut entry = self.server(options);
-        entry.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
+        entry
+            .as_object_mut()
+            .unwrap()
+            .extend(extra.as_object().unwrap().clone());
         entry
     }
 
     pub fn catalog(&self, name: &str, catalog: &Value) -> Value {
-        self.server(&["--catalog", &self.write(&format!("{name}.catalog"), catalog.to_string())])
+        self.server(&[
+            "--catalog",
+            &self.write(&format!("{name}.catalog"), catalog.to_string()),
+        ])
     }
 
     pub fn servers(&self, servers: Value) {
@@ -124,7 +149,10 @@ impl Sandbox {
             .env("HOME", &self.home)
             .env("PATH", std::env::var_os("PATH").unwrap())
             .current_dir(&self.project);
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
@@ -139,7 +167,11 @@ impl Sandbox {
         self.finish(self.command(line).spawn().unwrap())
     }
 
-    pub fn run_with(&self, line: &str, adjust: impl FnOnce(&mut Command) -> &mut Command) -> Output {
+    pub fn run_with(
+        &self,
+        line: &str,
+        adjust: impl FnOnce(&mut Command) -> &mut Command,
+    ) -> Output {
         self.finish(adjust(&mut self.command(line)).spawn().unwrap())
     }
 
@@ -181,28 +213,51 @@ impl Sandbox {
 
     /// Commands and all that they printed, for a snapshot.
     pub fn transcript(&self, lines: &[&str]) -> String {
-        lines.iter().map(|line| format!("$ toolspan {line}\n{}", self.run(line))).collect::<Vec<_>>().join("\n")
+        lines
+            .iter()
+            .map(|line| format!("$ toolspan {line}\n{}", self.run(line)))
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     pub fn runtime_pid(&self) -> u64 {
-        self.ok("serve --status").lines().find_map(|line| line.strip_prefix("pid: ")?.parse().ok()).unwrap()
+        self.ok("serve --status")
+            .lines()
+            .find_map(|line| line.strip_prefix("pid: ")?.parse().ok())
+            .unwrap()
     }
 
     /// The test server over HTTP.
     pub fn http_backend(&self, port: u16, options: &[&str]) -> Service {
         Service::start(
             self.program(example("test-server"))
-                .args(["--journal", &self.path("journal"), "--http", &port.to_string()])
+                .args([
+                    "--journal",
+                    &self.path("journal"),
+                    "--http",
+                    &port.to_string(),
+                ])
                 .args(options),
         )
     }
 
     /// `toolspan serve`, with its log in the file `serve.log`.
     pub fn serve(&self, options: &str) -> Service {
-        let log = std::fs::File::options().create(true).append(true).open(self.path("serve.log")).unwrap();
+        let log = std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(self.path("serve.log"))
+            .unwrap();
         Service::start(
-            self.command(&format!("serve {} {options}", if options.contains("--port") { "" } else { "--port 0" }))
-                .stderr(log),
+            self.command(&format!(
+                "serve {} {options}",
+                if options.contains("--port") {
+                    ""
+                } else {
+                    "--port 0"
+                }
+            ))
+            .stderr(log),
         )
     }
 }
@@ -222,9 +277,14 @@ pub struct Service {
 impl Service {
     fn start(command: &mut Command) -> Self {
         let (mut child, mut line) = (command.spawn().unwrap(), String::new());
-        BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
+        BufReader::new(child.stdout.take().unwrap())
+            .read_line(&mut line)
+            .unwrap();
         assert!(line.starts_with("http://"), "it did not start");
-        Self { child, base: line.trim().trim_end_matches("/mcp").into() }
+        Self {
+            child,
+            base: line.trim().trim_end_matches("/mcp").into(),
+        }
     }
 
     pub fn port(&self) -> u16 {
@@ -240,7 +300,11 @@ impl Drop for Service {
 }
 
 pub fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port()
 }
 
 pub fn http() -> reqwest::blocking::Client {
@@ -263,7 +327,10 @@ impl Output {
     #[track_caller]
     pub fn ok(self) -> String {
         assert_eq!(self.status, 0, "{self}");
-        self.stdout.strip_suffix('\n').unwrap_or(&self.stdout).into()
+        self.stdout
+            .strip_suffix('\n')
+            .unwrap_or(&self.stdout)
+            .into()
     }
 
     #[track_caller]
@@ -282,8 +349,16 @@ impl Output {
 
 impl fmt::Display for Output {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let stderr: String = self.stderr.lines().map(|line| format!("! {line}\n")).collect();
-        let status = if self.status == 0 { String::new() } else { format!("[exit {}]\n", self.status) };
+        let stderr: String = self
+            .stderr
+            .lines()
+            .map(|line| format!("! {line}\n"))
+            .collect();
+        let status = if self.status == 0 {
+            String::new()
+        } else {
+            format!("[exit {}]\n", self.status)
+        };
         let text = format!("{}{stderr}{status}", self.stdout);
         f.write_str(
             &text
@@ -297,12 +372,20 @@ impl fmt::Display for Output {
 #[track_caller]
 pub fn assert_has(text: impl fmt::Display, part: &str) {
     let text = text.to_string();
-    assert!(text.contains(part), "`{part}` is not in:\n{}", text.chars().take(3000).collect::<String>());
+    assert!(
+        text.contains(part),
+        "`{part}` is not in:\n{}",
+        text.chars().take(3000).collect::<String>()
+    );
 }
 
 /// One field of each item in a list.
 pub fn column(rows: &Value, key: &str) -> Vec<String> {
-    rows.as_array().unwrap().iter().map(|row| row[key].as_str().unwrap().into()).collect()
+    rows.as_array()
+        .unwrap()
+        .iter()
+        .map(|row| row[key].as_str().unwrap().into())
+        .collect()
 }
 
 pub fn handle_in(text: &str) -> String {

@@ -11,7 +11,10 @@ impl Sandbox {
     /// Everything that reached the screen. Each time `cue` has appeared, its line is typed.
     pub fn on_terminal(&self, line: &str, script: &[(&str, &str)]) -> String {
         self.on_terminal_then(line, script.len(), |screen, step, keyboard| {
-            screen.contains(script[step].0).then(|| writeln!(keyboard, "{}", script[step].1)).is_some()
+            screen
+                .contains(script[step].0)
+                .then(|| writeln!(keyboard, "{}", script[step].1))
+                .is_some()
         })
     }
 
@@ -22,9 +25,15 @@ impl Sandbox {
         steps: usize,
         mut react: impl FnMut(&str, usize, &mut File) -> bool,
     ) -> String {
-        let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-        pty::grantpt(&master).and_then(|()| pty::unlockpt(&master)).unwrap();
-        let name = pty::ptsname(&master, Vec::new()).unwrap().into_string().unwrap();
+        let master =
+            pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+        pty::grantpt(&master)
+            .and_then(|()| pty::unlockpt(&master))
+            .unwrap();
+        let name = pty::ptsname(&master, Vec::new())
+            .unwrap()
+            .into_string()
+            .unwrap();
         let end = || File::options().read(true).write(true).open(&name).unwrap();
         let mut child = self
             .command(line)
@@ -35,10 +44,13 @@ impl Sandbox {
             .stderr(end())
             .spawn()
             .unwrap();
-        let (mut master, mut screen, mut chunk, mut step) = (File::from(master), Vec::new(), [0; 4096], 0);
+        let (mut master, mut screen, mut chunk, mut step) =
+            (File::from(master), Vec::new(), [0; 4096], 0);
         while let Ok(length @ 1..) = master.read(&mut chunk) {
             screen.extend(&chunk[..length]);
-            step += usize::from(step < steps && react(&String::from_utf8_lossy(&screen), step, &mut master));
+            step += usize::from(
+                step < steps && react(&String::from_utf8_lossy(&screen), step, &mut master),
+            );
         }
         child.wait().unwrap();
         String::from_utf8(screen).unwrap().replace("\r\n", "\n")

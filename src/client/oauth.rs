@@ -1,0 +1,360 @@
+//! OAuth for backends, on rmcp's client. Only an explicit login ever involves a person.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rmcp::transport::auth::{AuthorizationMetadata, OAuthClientConfig};
+use rmcp::transport::{
+    AuthError, AuthorizationManager, ClientCredentialsConfig, CredentialStore,
+    InMemoryCredentialStore, StoredCredentials, WWWAuthenticateParams,
+};
+use serde_json::Value;
+use url::Url;
+
+use super::credentials::{Credentials, Grant, Record, now};
+use crate::api::{Error, Result};
+use crate::config::store::Stored;
+use crate::config::{OAuth, Paths, Web};
+use crate::id;
+use crate::os::files;
+use crate::sync::in_background;
+
+pub enum Denied {
+    NeedsLogin,
+    /// The stored tokens are kept, since the next try may work.
+    Failed(String),
+}
+
+impl From<AuthError> for Denied {
+    fn from(error: AuthError) -> Self {
+        match error {
+            AuthError::AuthorizationRequired | AuthError::TokenRefreshRejected(_) => {
+                Self::NeedsLogin
+            }
+            other => Self::Failed(other.to_string()),
+        }
+    }
+}
+
+impl From<Error> for Denied {
+    fn from(error: Error) -> Self {
+        Self::Failed(error.message)
+    }
+}
+
+impl From<serde_json::Error> for Denied {
+    fn from(_: serde_json::Error) -> Self {
+        Self::NeedsLogin
+    }
+}
+
+/// Holds the tokens for one backend.
+pub struct Authorizer {
+    url: Url,
+    settings: OAuth,
+    paths: Paths,
+    /// The client for the backend itself.
+    client: reqwest::Client,
+    is_loopback: bool,
+}
+
+/// A login that waits for its redirect.
+pub struct Login {
+    pub url: String,
+    flow: Flow,
+    client_secret: Option<String>,
+}
+
+/// rmcp's state for one exchange with the authorization server.
+struct Flow {
+    manager: AuthorizationManager,
+    store: InMemoryCredentialStore,
+    metadata: AuthorizationMetadata,
+}
+
+impl Authorizer {
+    pub fn new(web: &Web, paths: &Paths, client: reqwest::Client, is_loopback: bool) -> Self {
+        Self {
+            url: web.url.clone(),
+            settings: web.oauth.clone(),
+            paths: paths.clone(),
+            client,
+            is_loopback,
+        }
+    }
+
+    /// A token to send, if there is one.
+    pub async fn token(self: &Arc<Self>) -> Result<Option<String>, Denied> {
+        match self.record()?.grant {
+            Some(grant) if grant.is_fresh() => Ok(Some(grant.access_token())),
+            Some(grant) => match self.renew(Some(grant.access_token()), None).await {
+                // Without a refresh token, the server has the last word on this one.
+                Err(Denied::NeedsLogin) => Ok(Some(grant.access_token())),
+                renewed => renewed.map(Some),
+            },
+            None => Ok(None),
+        }
+    }
+
+    /// A token other than `spent`. It runs to its end even if the caller leaves, since a rotated
+    /// refresh token that is not saved is lost.
+    pub async fn renew(
+        self: &Arc<Self>,
+        spent: Option<String>,
+        challenge: Option<String>,
+    ) -> Result<String, Denied> {
+        let this = self.clone();
+        let renewal = tokio::spawn(async move {
+            let lock = PathBuf::from(this.key());
+            let _lock = in_background(move || files::lock("refresh", &lock)).await?;
+            let grant = match this.record()?.grant {
+                // Another call or process renewed it while we waited for the lock.
+                Some(grant) if Some(grant.access_token()) != spent => {
+                    return Ok(grant.access_token());
+                }
+                _ if this.settings.needs_no_person() => {
+                    this.exchange_client_credentials(challenge).await?
+                }
+                Some(grant) => this.refresh(grant).await?,
+                None => return Err(Denied::NeedsLogin),
+            };
+            Ok(this.keep(grant)?)
+        });
+        renewal
+            .await
+            .unwrap_or_else(|error| Err(Denied::Failed(error.to_string())))
+    }
+
+    pub async fn remember_challenge(self: &Arc<Self>, challenge: Option<String>) {
+        let this = self.clone();
+        let _ = in_background(move || this.change(|record| record.challenge = challenge)).await;
+    }
+
+    async fn refresh(&self, old: Grant) -> Result<Grant, Denied> {
+        let mut flow = self
+            .flow(Some(serde_json::from_value(old.metadata)?), None)
+            .await?;
+        let mut client = OAuthClientConfig::new(&old.client_id, self.url.as_str());
+        client.client_secret.clone_from(&old.client_secret);
+        flow.manager.configure_client(client)?;
+        let stored = StoredCredentials::new(
+            old.client_id,
+            Some(serde_json::from_value(old.token)?),
+            old.scopes,
+            Some(old.received_at),
+        );
+        flow.store.save(stored.with_issuer(old.issuer)).await?;
+        flow.manager.refresh_token().await?;
+        flow.into_grant(old.client_secret).await
+    }
+
+    async fn exchange_client_credentials(
+        &self,
+        challenge: Option<String>,
+    ) -> Result<Grant, Denied> {
+        let both = self
+            .settings
+            .client_id
+            .clone()
+            .zip(self.settings.client_secret.clone());
+        let (client_id, client_secret) = both.ok_or_else(|| {
+            Denied::Failed("client credentials need oauth.clientId and oauth.clientSecret".into())
+        })?;
+        let config = ClientCredentialsConfig::ClientSecret {
+            client_id,
+            client_secret,
+            scopes: self.settings.scopes.clone(),
+            resource: Some(self.url.to_string()),
+        };
+        let mut flow = self.flow(None, challenge.as_deref()).await?;
+        flow.manager.validate_client_credentials_metadata(&config)?;
+        flow.manager.configure_client_credentials(&config)?;
+        flow.manager.exchange_client_credentials(&config).await?;
+        flow.into_grant(None).await
+    }
+
+    /// Discovers the authorization server, registers with it if need be, and makes the URL to visit.
+    pub async fn begin_login(&self, redirect: &str) -> Result<Login, Denied> {
+        let record = self.record()?;
+        let mut flow = self.flow(None, record.challenge.as_deref()).await?;
+        let demanded = record
+            .challenge
+            .and_then(|challenge| WWWAuthenticateParams::parse(&challenge, &self.url).scope);
+        // Asking for one more scope must not give up those already granted.
+        let granted = record
+            .grant
+            .filter(|_| demanded.is_some())
+            .map(|grant| grant.scopes)
+            .unwrap_or_default();
+        let mut scopes = [self.settings.scopes.clone(), granted].concat();
+        if self.settings.scopes.is_empty() || demanded.is_some() {
+            scopes.extend(flow.manager.select_scopes(demanded.as_deref(), &[]));
+        }
+        scopes.sort();
+        scopes.dedup();
+        let scopes: Vec<_> = scopes.iter().map(String::as_str).collect();
+
+        let takes_url_as_id = flow
+            .metadata
+            .additional_fields
+            .get("client_id_metadata_document_supported")
+            == Some(&Value::Bool(true));
+        let known_id = self.settings.client_id.as_ref().or(self
+            .settings
+            .client_metadata_url
+            .as_ref()
+            .filter(|_| takes_url_as_id));
+        let mut client = match known_id {
+            Some(client_id) => OAuthClientConfig::new(client_id, redirect),
+            None => {
+                flow.manager
+                    .register_client("toolspan", redirect, &scopes)
+                    .await?
+            }
+        };
+        client.client_secret = client.client_secret.or(self.settings.client_secret.clone());
+        let client_secret = client.client_secret.clone();
+        flow.manager.configure_client(client)?;
+        Ok(Login {
+            url: flow.manager.get_authorization_url(&scopes).await?,
+            flow,
+            client_secret,
+        })
+    }
+
+    /// `redirected_to` is the address that the browser ended at.
+    pub async fn finish_login(&self, login: Login, redirected_to: &str) -> Result<(), Denied> {
+        let callback =
+            rmcp::transport::auth::AuthorizationCallback::from_redirect_url(redirected_to)?;
+        login
+            .flow
+            .manager
+            .exchange_code_for_token_with_issuer(
+                &callback.code,
+                &callback.csrf_token,
+                callback.issuer.as_deref(),
+            )
+            .await?;
+        self.keep(login.flow.into_grant(login.client_secret).await?)?;
+        Ok(())
+    }
+
+    /// Returns whether there was anything to forget.
+    pub fn log_out(&self) -> Result<bool> {
+        Credentials::update(&self.paths, |all| {
+            Ok(all
+                .servers
+                .remove(&self.key())
+                .is_some_and(|record| record.grant.is_some()))
+        })
+    }
+
+    async fn flow(
+        &self,
+        known: Option<AuthorizationMetadata>,
+        challenge: Option<&str>,
+    ) -> Result<Flow, Denied> {
+        if self.url.scheme() != "https" && !self.is_loopback {
+            return Err(Denied::Failed(
+                "a token would cross the network unencrypted; use https".into(),
+            ));
+        }
+        // A company's identity provider is often at a private address.
+        let mut manager =
+            AuthorizationManager::new_allowing_private_addresses(self.url.clone()).await?;
+        let store = InMemoryCredentialStore::new();
+        manager.set_credential_store(store.clone());
+        if self.is_loopback {
+            // rmcp's own client would go through a proxy.
+            manager.with_client(self.client.clone())?;
+        }
+        let metadata = match known {
+            Some(metadata) => metadata,
+            None => self.discover(&manager, challenge).await?,
+        };
+        manager.set_metadata(metadata.clone());
+        Ok(Flow {
+            manager,
+            store,
+            metadata,
+        })
+    }
+
+    /// Under revision 2025-03-26 the metadata lies at the server's root, even for an issuer with a path.
+    /// rmcp refuses that. It is safe as long as the issuer is at the server's own origin.
+    async fn discover(
+        &self,
+        manager: &AuthorizationManager,
+        challenge: Option<&str>,
+    ) -> Result<AuthorizationMetadata, AuthError> {
+        let is_own = |issuer: &str| {
+            Url::parse(issuer).is_ok_and(|issuer| issuer.origin() == self.url.origin())
+        };
+        match manager.resolve_metadata_from_challenge(challenge).await {
+            Err(AuthError::AuthorizationServerMismatch {
+                expected_issuer,
+                received_issuer,
+            }) if is_own(&expected_issuer) && is_own(&received_issuer) => {
+                let response = self
+                    .client
+                    .get(self.url.join("/.well-known/oauth-authorization-server")?)
+                    .send()
+                    .await?;
+                let metadata: AuthorizationMetadata = response.json().await?;
+                let mismatch = AuthError::AuthorizationServerMismatch {
+                    expected_issuer,
+                    received_issuer,
+                };
+                if metadata.issuer.as_deref().is_some_and(is_own) {
+                    Ok(metadata)
+                } else {
+                    Err(mismatch)
+                }
+            }
+            resolved => Ok(resolved?.metadata),
+        }
+    }
+
+    fn key(&self) -> String {
+        id::sha256_hex(format!(
+            "{} {}",
+            self.url,
+            self.settings.client_id.as_deref().unwrap_or_default()
+        ))
+    }
+
+    fn record(&self) -> Result<Record> {
+        Ok(Credentials::read(&self.paths)?
+            .servers
+            .remove(&self.key())
+            .unwrap_or_default())
+    }
+
+    fn keep(&self, grant: Grant) -> Result<String> {
+        let token = grant.access_token();
+        self.change(|record| record.grant = Some(grant))
+            .map(|()| token)
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Record)) -> Result<()> {
+        Credentials::update(&self.paths, |all| {
+            change(all.servers.entry(self.key()).or_default());
+            Ok(())
+        })
+    }
+}
+
+impl Flow {
+    async fn into_grant(self, client_secret: Option<String>) -> Result<Grant, Denied> {
+        let stored = self.store.load().await?.ok_or(Denied::NeedsLogin)?;
+        Ok(Grant {
+            client_id: stored.client_id,
+            client_secret,
+            issuer: stored.issuer,
+            metadata: serde_json::to_value(self.metadata)?,
+            token: serde_json::to_value(stored.token_response)?,
+            scopes: stored.granted_scopes,
+            received_at: now(),
+        })
+    }
+}

@@ -1,0 +1,154 @@
+//! Lending a stdio client's streams to the runtime.
+
+use std::fs::File;
+use std::io::{self, IoSlice, IoSliceMut, Read};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+
+use rustix::fs::FileType;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
+};
+use tokio::io::Interest;
+use tokio::net::unix::pipe;
+
+use super::{ClientSocket, Socket};
+use crate::os::ClientStreams;
+
+/// This process's stdin and stdout, ready to be served by another. With the client's own
+/// descriptors in the runtime, no call makes a second hop.
+pub struct OwnStreams {
+    input: OwnedFd,
+    output: OwnedFd,
+    copier: Option<std::thread::JoinHandle<()>>,
+}
+
+impl OwnStreams {
+    /// A terminal or a file cannot be lent, so a thread copies it through a pipe.
+    pub fn new() -> io::Result<Self> {
+        let (mut input, mut output) = (
+            io::stdin().as_fd().try_clone_to_owned()?,
+            io::stdout().as_fd().try_clone_to_owned()?,
+        );
+        let can_lend =
+            |fd: &OwnedFd| matches!(file_type(fd), Ok(FileType::Fifo | FileType::Socket));
+        if !can_lend(&input) {
+            let (reader, mut writer) = io::pipe()?;
+            std::thread::spawn(move || io::copy(&mut io::stdin(), &mut writer));
+            input = reader.into();
+        }
+        let mut copier = None;
+        if !can_lend(&output) {
+            let (mut reader, writer) = io::pipe()?;
+            copier = Some(std::thread::spawn(move || {
+                drop(io::copy(&mut reader, &mut io::stdout()))
+            }));
+            output = writer.into();
+        }
+        Ok(Self {
+            input,
+            output,
+            copier,
+        })
+    }
+
+    /// Lends the streams and the ledger, and returns when the runtime has let go of them.
+    pub fn lend(&self, socket: &mut ClientSocket, ledger: &File) -> io::Result<()> {
+        let lent: [BorrowedFd; 3] = [self.input.as_fd(), self.output.as_fd(), ledger.as_fd()];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        control.push(SendAncillaryMessage::ScmRights(&lent));
+        rustix::net::sendmsg(
+            &socket,
+            &[IoSlice::new(b"\n")],
+            &mut control,
+            SendFlags::empty(),
+        )?;
+        socket.read_to_end(&mut Vec::new()).map(drop)
+    }
+
+    /// False if the input ends instead.
+    pub fn wait_for_input(&self) -> bool {
+        super::is_readable(&self.input, None)
+            && rustix::io::ioctl_fionread(&self.input).is_ok_and(|bytes| bytes > 0)
+    }
+
+    /// For serving in this process.
+    pub fn open(&self) -> io::Result<ClientStreams> {
+        open(self.input.try_clone()?, self.output.try_clone()?)
+    }
+
+    /// Waits for the last output, and leaves the streams blocking, as a shell expects to find them.
+    pub fn finish(self) {
+        let _ = rustix::io::ioctl_fionbio(&self.input, false);
+        let _ = rustix::io::ioctl_fionbio(&self.output, false);
+        drop(self.output);
+        if let Some(copier) = self.copier {
+            let _ = copier.join();
+        }
+    }
+}
+
+/// Takes what [`OwnStreams::lend`] sent. The socket comes back as a reader that ends when the lender does.
+pub async fn borrow_streams(
+    socket: Socket,
+) -> io::Result<(ClientStreams, Option<File>, crate::os::Reader)> {
+    let receive = || {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        rustix::net::recvmsg(
+            &socket,
+            &mut [IoSliceMut::new(&mut [0])],
+            &mut control,
+            RecvFlags::empty(),
+        )?;
+        let lent: Vec<OwnedFd> = match control.drain().next() {
+            Some(RecvAncillaryMessage::ScmRights(lent)) => lent.collect(),
+            _ => Vec::new(),
+        };
+        // Backends are spawned on this same thread, so none can inherit them before this.
+        lent.iter()
+            .try_for_each(|fd| rustix::io::fcntl_setfd(fd, rustix::io::FdFlags::CLOEXEC))?;
+        <[OwnedFd; 3]>::try_from(lent).map_err(|_| io::Error::other("no streams were lent"))
+    };
+    let [input, output, ledger] = socket.async_io(Interest::READABLE, receive).await?;
+    Ok((open(input, output)?, Some(ledger.into()), Box::new(socket)))
+}
+
+/// Python hands its children pipes, and Node hands them sockets.
+fn open(input: OwnedFd, output: OwnedFd) -> io::Result<ClientStreams> {
+    let socket = |fd: OwnedFd| {
+        rustix::io::ioctl_fionbio(&fd, true)?;
+        Socket::from_std(fd.into())
+    };
+    Ok(ClientStreams {
+        input: match file_type(&input)? {
+            FileType::Fifo => Box::new(pipe::Receiver::from_owned_fd(input)?),
+            _ => Box::new(socket(input)?),
+        },
+        output: match file_type(&output)? {
+            FileType::Fifo => {
+                Box::new(pipe::Sender::from_owned_fd(output).inspect(super::widen_pipe)?)
+            }
+            _ => Box::new(socket(output)?),
+        },
+    })
+}
+
+fn file_type(fd: &OwnedFd) -> io::Result<FileType> {
+    Ok(FileType::from_raw_mode(rustix::fs::fstat(fd)?.st_mode))
+}
+
+/// A file without a name, in memory where the system offers that.
+pub fn scratch_file() -> io::Result<File> {
+    #[cfg(target_os = "linux")]
+    return Ok(rustix::fs::memfd_create("toolspan", rustix::fs::MemfdFlags::CLOEXEC)?.into());
+    #[cfg(not(target_os = "linux"))]
+    tempfile::tempfile()
+}
+
+pub fn overwrite(file: &File, bytes: &[u8]) -> io::Result<()> {
+    file.write_all_at(bytes, 0)
+}

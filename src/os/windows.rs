@@ -1,0 +1,255 @@
+//! Windows. Streams cannot be lent here, so a stdio client's bytes are relayed over the named pipe.
+
+use std::fs::{DirBuilder, File, Metadata};
+use std::io::{self, IsTerminal};
+use std::os::windows::fs::{FileExt, MetadataExt};
+use std::os::windows::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use tokio::net::windows::named_pipe::{NamedPipeServer, ServerOptions};
+
+use super::{ClientStreams, Reader};
+use crate::api::{Error, Result};
+use crate::id;
+
+pub const BASE_VARIABLES: &[&str] = &[
+    "APPDATA",
+    "COMSPEC",
+    "HOMEDRIVE",
+    "HOMEPATH",
+    "LOCALAPPDATA",
+    "PATH",
+    "PATHEXT",
+    "PROCESSOR_ARCHITECTURE",
+    "PROGRAMFILES",
+    "SYSTEMDRIVE",
+    "SYSTEMROOT",
+    "TEMP",
+    "TMP",
+    "USERNAME",
+    "USERPROFILE",
+];
+
+pub const BROWSER_COMMAND: &[&str] = &["rundll32", "url.dll,FileProtocolHandler"];
+
+const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
+const CREATE_NO_WINDOW: u32 = 0x0800_0000;
+
+/// A folder under the user's profile, whose permissions it inherits.
+pub fn runtime_dir() -> Result<PathBuf> {
+    let path = std::env::home_dir()
+        .unwrap_or_else(std::env::temp_dir)
+        .join("AppData/Local/toolspan/run");
+    std::fs::create_dir_all(&path).map_err(|error| Error::file("create", &path, error))?;
+    Ok(path)
+}
+
+pub fn private_dir_builder() -> DirBuilder {
+    DirBuilder::new()
+}
+
+pub fn is_open_to_others(_: &Path) -> bool {
+    false
+}
+
+pub fn file_identity(file: &Metadata) -> u64 {
+    file.creation_time()
+}
+
+pub fn host_name() -> String {
+    std::env::var("COMPUTERNAME").unwrap_or_default()
+}
+
+pub fn keyboard() -> Option<File> {
+    File::open("CONIN$")
+        .ok()
+        .filter(|_| io::stdin().is_terminal())
+}
+
+/// A pipe cannot be polled, so a thread fills stdin's buffer, where the next read finds it.
+pub fn stdin_is_ready(timeout: Option<Duration>) -> bool {
+    let (sender, filled) = std::sync::mpsc::channel();
+    std::thread::spawn(move || sender.send(io::BufRead::fill_buf(&mut io::stdin().lock()).is_ok()));
+    filled
+        .recv_timeout(timeout.unwrap_or(Duration::MAX))
+        .is_ok()
+}
+
+pub fn own_command() -> io::Result<Command> {
+    std::env::current_exe().map(Command::new)
+}
+
+/// A job object, which Windows closes with all its processes when we end in any way.
+pub struct ProcessTree {
+    _job: win32job::Job,
+}
+
+impl ProcessTree {
+    pub fn spawn(
+        command: &mut tokio::process::Command,
+    ) -> io::Result<(tokio::process::Child, Self)> {
+        let job = win32job::Job::create_with_limit_info(
+            win32job::ExtendedLimitInfo::new().limit_kill_on_job_close(),
+        )?;
+        let child = command
+            .creation_flags(CREATE_NO_WINDOW)
+            .kill_on_drop(true)
+            .spawn()?;
+        child
+            .raw_handle()
+            .map(|process| job.assign_process(process as isize))
+            .transpose()?;
+        Ok((child, Self { _job: job }))
+    }
+
+    /// Closing its stdin was the only gentle way.
+    pub fn ask_to_stop(&self) {}
+}
+
+pub fn is_alive(process: u32) -> bool {
+    let listed = Command::new("tasklist")
+        .args(["/NH", "/FO", "CSV", "/FI", &format!("PID eq {process}")])
+        .output();
+    listed.is_ok_and(|listed| {
+        String::from_utf8_lossy(&listed.stdout).contains(&format!("\"{process}\""))
+    })
+}
+
+pub fn outliving(command: &mut Command) -> &mut Command {
+    command.creation_flags(CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP)
+}
+
+// Job objects and `outliving` do the work of these, or Windows has no counterpart.
+pub fn reap() {}
+pub fn detach() {}
+pub fn raise_descriptor_limit() {}
+pub fn release_memory() {}
+pub fn keep_freed_memory() {}
+pub fn widen_pipe<T>(_pipe: &T) {}
+pub fn lower_thread_priority() {}
+pub fn confine(_memory: u64, _time: Duration) {}
+pub fn exit_on_interrupt() {}
+
+pub async fn stop_signal() {
+    let _ = tokio::signal::ctrl_c().await;
+}
+
+pub type ClientSocket = File;
+pub type Socket = NamedPipeServer;
+
+/// Pipe names are shared by all users, so ours is kept in a file that only this user can read, and is new each time.
+pub fn socket_path(key: &str) -> Result<PathBuf> {
+    Ok(runtime_dir()?.join(format!("{key}.pipe")))
+}
+
+pub fn connect(path: &Path) -> io::Result<ClientSocket> {
+    File::options()
+        .read(true)
+        .write(true)
+        .open(std::fs::read_to_string(path)?)
+}
+
+pub struct Listener {
+    next: NamedPipeServer,
+    name: String,
+    path: PathBuf,
+}
+
+impl Listener {
+    /// By default, only its owner and administrators can write to a named pipe.
+    pub fn bind(path: &Path) -> io::Result<Self> {
+        let name = format!(r"\\.\pipe\toolspan-{}", id::random(26));
+        let next = ServerOptions::new()
+            .first_pipe_instance(true)
+            .create(&name)?;
+        std::fs::write(path, &name)?;
+        Ok(Self {
+            next,
+            name,
+            path: path.into(),
+        })
+    }
+
+    pub async fn accept(&mut self) -> io::Result<Socket> {
+        self.next.connect().await?;
+        Ok(std::mem::replace(
+            &mut self.next,
+            ServerOptions::new().create(&self.name)?,
+        ))
+    }
+
+    pub fn is_reachable(&self) -> bool {
+        self.path.exists()
+    }
+
+    pub fn withdraw(&self) {
+        let _ = std::fs::remove_file(&self.path);
+    }
+}
+
+pub struct OwnStreams;
+
+impl OwnStreams {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self)
+    }
+
+    /// Relays until either side ends.
+    pub fn lend(&self, socket: &mut ClientSocket, _ledger: &File) -> io::Result<()> {
+        // Reads and writes on the first pipe would wait for each other, so it only names a second.
+        let name = format!(r"\\.\pipe\toolspan-{}", id::random(26));
+        super::block_on(async {
+            let mut pipe = ServerOptions::new()
+                .first_pipe_instance(true)
+                .create(&name)?;
+            io::Write::write_all(socket, format!("{name}\n").as_bytes())?;
+            pipe.connect().await?;
+            let (mut answers, mut requests) = tokio::io::split(&mut pipe);
+            let (mut stdin, mut stdout) = (tokio::io::stdin(), tokio::io::stdout());
+            tokio::select! {
+                copied = tokio::io::copy(&mut stdin, &mut requests) => copied.map(drop),
+                copied = tokio::io::copy(&mut answers, &mut stdout) => copied.map(drop),
+            }
+        })
+    }
+
+    /// Without a ledger a session cannot move to the next runtime, so it ends with this one.
+    pub fn wait_for_input(&self) -> bool {
+        false
+    }
+
+    pub fn open(&self) -> io::Result<ClientStreams> {
+        Ok(ClientStreams {
+            input: Box::new(tokio::io::stdin()),
+            output: Box::new(tokio::io::stdout()),
+        })
+    }
+
+    pub fn finish(self) {}
+}
+
+pub async fn borrow_streams(socket: Socket) -> io::Result<(ClientStreams, Option<File>, Reader)> {
+    let (mut lender, mut name) = (tokio::io::BufReader::new(socket), String::new());
+    tokio::io::AsyncBufReadExt::read_line(&mut lender, &mut name).await?;
+    let (input, output) = tokio::io::split(
+        tokio::net::windows::named_pipe::ClientOptions::new().open(name.trim_end())?,
+    );
+    Ok((
+        ClientStreams {
+            input: Box::new(input),
+            output: Box::new(output),
+        },
+        None,
+        Box::new(lender),
+    ))
+}
+
+pub fn scratch_file() -> io::Result<File> {
+    tempfile::tempfile()
+}
+
+pub fn overwrite(file: &File, bytes: &[u8]) -> io::Result<()> {
+    file.seek_write(bytes, 0).map(drop)
+}
