@@ -23,6 +23,7 @@ const TOUR: &[&[&str]] = &[
 ];
 
 fn main() -> std::io::Result<ExitCode> {
+    toolspan::run_as_helper();
     let (program, arguments) = (
         std::env::current_exe()?,
         std::env::args_os().skip(1).collect::<Vec<_>>(),

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 const MIB: usize = 1 << 20;
 
-/// Not a refusal: from this size on, a payload is shared instead of copied and parsed off the event loop.
+/// From this size on, a payload is shared instead of copied, and is read off the event loop.
+/// Nothing is refused for it.
 pub const LARGE: usize = 256 << 10;
 
 pub const MESSAGE_BYTES: usize = 64 * MIB;
@@ -13,19 +14,38 @@ pub const JSON_DEPTH: usize = 128;
 pub const TOOLS_PER_SERVER: usize = 50_000;
 pub const PAGES_PER_LISTING: usize = 1_000;
 pub const LIVE_INSTANCES: usize = 128;
-pub const CALLS_PER_BACKEND: usize = 256;
 pub const QUERY_CHARS: usize = 2_000;
 pub const FILTER_CHARS: usize = 4_096;
 pub const TAG_CHARS: usize = 100;
 pub const PAGE_ROWS: usize = 5_000;
 pub const LOG_BYTES: usize = 256 << 10;
-pub const SAVED_BYTES: u64 = 512 * MIB as u64;
-pub const SAVED_AGE: Duration = Duration::from_secs(24 * 3600);
 pub const SELECT_TIME: Duration = Duration::from_secs(10);
 pub const SELECT_MEMORY: u64 = 1024 * MIB as u64;
-/// Over HTTP in all, and for each stdio client.
-pub const REQUESTS_IN_FLIGHT: usize = 1_024;
-pub const OPEN_QUESTIONS: usize = 256;
 pub const ANSWER_TIME: Duration = Duration::from_secs(600);
-/// How long calls in flight may finish when a runtime is told to stop.
+/// How long calls may still finish when a runtime is told to stop, or a client's input ends.
 pub const DRAIN_TIME: Duration = Duration::from_secs(10);
+/// How long a command waits for a runtime that says nothing, at most.
+pub const RUNTIME_SILENCE: Duration = Duration::from_secs(10);
+/// The same for the commands that manage the runtime, which it answers at once.
+pub const RUNTIME_GREETING: Duration = Duration::from_secs(3);
+/// A caller that is this many events behind misses further progress.
+pub const QUEUED_EVENTS: usize = 256;
+pub const PROGRESS_BYTES: usize = 64 << 10;
+pub const HTTP_CONNECTIONS: usize = 4_096;
+/// How long an HTTP client may take over a request's headers, or pause within its body.
+pub const HTTP_SILENCE: Duration = Duration::from_secs(15);
+
+// The limits below hold for each caller on its own, so that none can use up another's share.
+
+pub const REQUESTS_IN_FLIGHT: usize = 1_024;
+pub const REQUEST_BYTES_IN_FLIGHT: usize = 64 * MIB;
+pub const CALLS_PER_BACKEND: usize = 256;
+/// The arguments that may wait for one backend that is not reading.
+pub const QUEUED_BYTES: usize = 64 * MIB;
+/// The responses that wait in memory for a caller that is not reading. Further ones go to disk.
+pub const UNREAD_BYTES_IN_MEMORY: usize = 32 * MIB;
+pub const UNREAD_BYTES: usize = 1024 * MIB;
+pub const OPEN_QUESTIONS: usize = 256;
+pub const SAVED_BYTES: u64 = 512 * MIB as u64;
+pub const SAVED_AGE: Duration = Duration::from_secs(24 * 3600);
+pub const LINK_BYTES: u64 = 8 * MIB as u64;

@@ -1,52 +1,78 @@
-//! Who makes a request, and through which filters they see.
+//! Who makes a request, from where, and what narrows their view.
 
 use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Policy, Result};
+use crate::id;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// Whoever makes a request: a shell command, a stdio client or the holder of a token.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Caller {
     pub environment: Arc<Environment>,
-    /// The caller's own choice.
+    /// What the caller chose to narrow its own view by.
     pub restriction: Restriction,
-    /// What the caller's token, or the `serve` command, confines it to.
-    pub bounds: Vec<Restriction>,
-    /// Whose saved results and resource links these are.
+    /// What the `serve` command confines every one of its callers to.
+    pub server_restriction: Restriction,
+    /// The digest of the caller's token. The token's restriction applies until it is revoked.
+    pub token: Option<String>,
+    /// Whose saved results and resource links these are. The log names callers by it.
     pub owner: String,
 }
 
+/// Tells callers apart for their quotas. Each token and each stdio client has its own, and all
+/// shell commands share one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CallerId(u64);
+
 impl Caller {
+    /// The user of this machine, working in `environment`.
     pub fn local(environment: Environment, restriction: Restriction) -> Self {
         Self {
             environment: Arc::new(environment),
             restriction,
-            bounds: Vec::new(),
+            server_restriction: Restriction::default(),
+            token: None,
             owner: "local".into(),
         }
     }
+
+    pub fn id(&self) -> CallerId {
+        CallerId(id::fingerprint((&self.owner, &self.environment.client)))
+    }
 }
 
-/// The surroundings from which backends get their directory and variables.
+/// The directory and variables that a caller's backends are resolved with.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Environment {
     pub cwd: PathBuf,
     /// The project's root. HTTP callers have none, and so no templates or project servers.
     pub project: Option<PathBuf>,
     pub variables: BTreeMap<String, String>,
-    /// Tells one stdio client from another, for `perClient` templates.
+    /// A random name for a stdio client, which tells it from the others.
     pub client: Option<String>,
 }
 
 impl Environment {
+    /// Returns the directory in which backends run unless their entry names one.
     pub fn directory(&self) -> &Path {
         self.project.as_deref().unwrap_or(&self.cwd)
     }
 }
 
+// Every request looks its environment up in a map, and hashing all variables would slow that down.
+impl Hash for Environment {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.cwd.as_os_str().hash(state);
+        self.client.hash(state);
+    }
+}
+
+/// A selector and a policy. Together they narrow the servers and tools that a caller sees.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Restriction {
@@ -57,9 +83,10 @@ pub struct Restriction {
 }
 
 impl Restriction {
-    /// How an HTTP caller narrows its own view. Other parameters are the route's.
+    /// Reads the restriction in a URL's query. Other parameters belong to the route.
     pub fn from_query(query: &str) -> Result<Self> {
-        let (mut selectors, mut policy) = (Vec::new(), Policy::default());
+        let mut selectors = Vec::new();
+        let mut policy = Policy::default();
         for (name, value) in url::form_urlencoded::parse(query.as_bytes()).into_owned() {
             match name.as_str() {
                 "preset" => selectors.push(Selector::Preset(value)),
@@ -80,25 +107,28 @@ impl Restriction {
         })
     }
 
-    /// As flags or query parameters.
+    /// Spells it as the names and values of flags or query parameters.
     pub fn parameters(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let policy = &self.policy;
-        let globs = [
-            ("allow", policy.allow.as_deref().unwrap_or_default()),
-            ("deny", &policy.deny),
-            ("confirm", &policy.confirm),
-        ];
-        let globs = globs
-            .into_iter()
-            .flat_map(|(name, globs)| globs.iter().map(move |glob| (name, glob.as_str())));
-        self.selector
-            .iter()
-            .filter_map(Selector::parameter)
-            .chain(globs)
-            .chain(policy.read_only.then_some(("read-only", "true")))
+        let mut parameters = Vec::new();
+        parameters.extend(self.selector.iter().filter_map(Selector::parameter));
+        parameters.extend(
+            policy
+                .allow
+                .iter()
+                .flatten()
+                .map(|glob| ("allow", glob.as_str())),
+        );
+        parameters.extend(policy.deny.iter().map(|glob| ("deny", glob.as_str())));
+        parameters.extend(policy.confirm.iter().map(|glob| ("confirm", glob.as_str())));
+        if policy.read_only {
+            parameters.push(("read-only", "true"));
+        }
+        parameters.into_iter()
     }
 }
 
+/// A way to choose servers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Selector {
@@ -111,7 +141,7 @@ pub enum Selector {
 }
 
 impl Selector {
-    /// The one that was given, if any.
+    /// Returns the one selector that was given, if any, and refuses more than one.
     pub fn only(given: impl IntoIterator<Item = Self>) -> Result<Option<Self>> {
         let mut given = given.into_iter();
         match (given.next(), given.next()) {

@@ -5,36 +5,21 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::Delivery;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Why a request failed, and what its caller can do next.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Error {
     pub code: Code,
+    /// The cause, in whole sentences.
     pub message: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next: Option<Next>,
-    /// Present on every failure of a call.
+    /// How far the call got. Every failed call has this, and no other request does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delivery: Option<Delivery>,
-}
-
-/// How far a failed call got. Only `NotSent` may be tried again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Delivery {
-    NotSent,
-    Unknown,
-    Answered,
-}
-
-impl Delivery {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::NotSent => "not_sent",
-            Self::Unknown => "unknown",
-            Self::Answered => "answered",
-        }
-    }
 }
 
 /// The step to take after an error. A face words it as a shell command or as a meta-tool call.
@@ -54,6 +39,7 @@ pub enum Next {
     Advice(String),
 }
 
+/// The kind of an error, for programs to act on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
@@ -154,6 +140,18 @@ impl Error {
             .advice("Ask for or send less at once.")
     }
 
+    pub fn arguments_too_large(limit: usize) -> Self {
+        Self::too_large("The size of the arguments", limit, "bytes")
+    }
+
+    pub fn arguments_too_deep() -> Self {
+        Self::too_large(
+            "The nesting of the arguments",
+            crate::limits::JSON_DEPTH,
+            "levels",
+        )
+    }
+
     pub fn next(mut self, next: Next) -> Self {
         self.next = Some(next);
         self
@@ -170,22 +168,6 @@ impl Error {
     pub fn delivered(mut self, delivery: Delivery) -> Self {
         self.delivery = Some(delivery);
         self
-    }
-
-    /// For an error that does not say yet how far the call got.
-    pub fn or_delivered(self, delivery: Delivery) -> Self {
-        Self {
-            delivery: self.delivery.or(Some(delivery)),
-            ..self
-        }
-    }
-
-    /// For a request that was no call, and so has no delivery to report.
-    pub fn of_query(self) -> Self {
-        Self {
-            delivery: None,
-            ..self
-        }
     }
 }
 

@@ -1,17 +1,19 @@
-//! The values that every layer shares: what is asked, what is answered and what can go wrong.
+//! What the engine is asked, what it replies, and what can go wrong.
 
 mod caller;
+mod delivery;
 mod error;
-mod link;
+mod event;
 mod policy;
 mod report;
 mod request;
 mod result;
 mod state;
 
-pub use caller::{Caller, Environment, Restriction, Selector};
-pub use error::{Code, Delivery, Error, Next, Result};
-pub use link::{Event, Link, Question, Running, Step};
+pub use caller::{Caller, CallerId, Environment, Restriction, Selector};
+pub use delivery::{Delivery, Dispatch};
+pub use error::{Code, Error, Next, Result};
+pub use event::{Event, Events, Question};
 pub use policy::{Policy, Safety};
 pub use report::*;
 pub use request::*;

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
+use super::Error;
+
 /// One layer of policy. A config, a preset, a token and the flags each add one, and all must agree.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
@@ -31,6 +33,12 @@ pub enum Safety {
     Destructive,
     /// MCP says to assume the worst of such a tool.
     Unstated,
+}
+
+impl Safety {
+    fn may_destroy(self) -> bool {
+        matches!(self, Self::Destructive | Self::Unstated)
+    }
 }
 
 impl Policy {
@@ -67,6 +75,12 @@ impl Policy {
         }
     }
 
+    /// Checks a policy that came from flags or from a query, and makes a mistake a usage error.
+    pub fn checked_as_option(self) -> Result<Self, Error> {
+        self.checked()
+            .map_err(|reason| Error::usage(format!("{reason}.")).advice("Correct the glob."))
+    }
+
     pub fn permits_name(&self, reference: &str) -> bool {
         !any_matches(&self.deny, reference)
             && self
@@ -98,9 +112,17 @@ impl Policy {
     }
 
     pub fn wants_confirmation(&self, reference: &str, safety: Safety) -> bool {
-        let destructive = matches!(safety, Safety::Destructive | Safety::Unstated);
         any_matches(&self.confirm, reference)
-            || (destructive && self.confirm.iter().any(|word| word == DESTRUCTIVE))
+            || (safety.may_destroy() && self.confirms_destructive())
+    }
+
+    /// Whether a tool gets past this policy, or past its confirmation, only by its annotations.
+    pub fn relies_on(&self, safety: Safety) -> bool {
+        self.read_only || (!safety.may_destroy() && self.confirms_destructive())
+    }
+
+    fn confirms_destructive(&self) -> bool {
+        self.confirm.iter().any(|word| word == DESTRUCTIVE)
     }
 }
 

@@ -1,4 +1,4 @@
-//! What the engine answers. These types are the JSON of `--format json` and of REST.
+//! What the engine replies. The reports are the JSON of `--format json` and of REST.
 
 use std::collections::BTreeMap;
 
@@ -7,14 +7,17 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::{Coverage, Error, Output, Result, Safety, Saved, State, Status, Summary};
 use crate::json::Json;
 
+/// What a request that succeeded gives back.
 #[derive(Debug)]
 pub enum Reply {
+    /// toolspan's own account of servers, tools or a dry run.
     Report(Report),
+    /// What a server returned for a call or a read. A tool's own error is one too.
     Output(Output),
 }
 
 impl Reply {
-    /// The report, or its body of one kind.
+    /// Returns the report, or the body of one kind of report, such as a [`SearchReport`].
     pub fn into_report<T: TryFrom<Report>>(self) -> Result<T> {
         let Self::Report(report) = self else {
             return Err(Self::unexpected());
@@ -22,6 +25,7 @@ impl Reply {
         report.try_into().map_err(|_| Self::unexpected())
     }
 
+    /// Returns the output of a call or a read.
     pub fn into_output(self) -> Result<Output> {
         if let Self::Output(output) = self {
             Ok(output)
@@ -38,6 +42,7 @@ impl Reply {
 
 macro_rules! reports {
     ($($variant:ident($body:ty) = $kind:literal,)*) => {
+        /// The reply to a request that calls no tool.
         #[derive(Clone, Debug, Serialize)]
         #[serde(tag = "kind")]
         pub enum Report {
@@ -75,6 +80,7 @@ reports! {
     Wait(WaitReport) = "wait",
     Names(Names) = "names",
     Tools(ToolList) = "tools",
+    ToolPage(ToolPage) = "toolPage",
     DryRun(DryRun) = "dryRun",
     Instances(Instances) = "instances",
     Logs(Logs) = "logs",
@@ -217,9 +223,26 @@ pub struct Names {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ToolList {
     pub servers: Vec<ServerTools>,
+    /// Changes whenever a visible tool does.
     pub inventory: String,
     #[serde(flatten)]
     pub coverage: Coverage,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ToolPage {
+    pub tools: Vec<ListedTool>,
+    /// The servers that have a matching tool, on this page or another.
+    pub servers: Vec<String>,
+    pub page: Page,
+    pub coverage: Coverage,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ListedTool {
+    pub server: String,
+    pub tags: Vec<String>,
+    pub definition: Json,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,40 +1,45 @@
 //! What a face asks of the engine.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Next, Result};
 use crate::json::Json;
 
+/// Everything that the engine can be asked.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Request {
+    /// Shows the servers, one server's tools, one tool or a saved result.
     Inspect(Inspect),
+    /// Ranks tools by what they do.
     Search(Search),
+    /// Calls a tool. This is the only request that can change anything outside toolspan.
     Run(Call),
     /// Follows a resource link that an earlier result held.
-    Read {
-        uri: String,
-    },
+    Read { uri: String },
+    /// Lists the servers with their own instructions.
     Instructions,
+    /// Starts one server or all of them, and waits until they are connected.
     Wait {
         server: Option<String>,
         timeout_ms: u64,
     },
-    /// The names of the visible servers. It starts nothing.
+    /// Names the visible servers. It starts nothing.
     Names,
-    /// Every visible tool with its schema.
+    /// Gives every visible tool with its schema.
     Tools {
         server: Option<String>,
         effort: Effort,
     },
-    Status {
-        server: Option<String>,
-    },
-    Logs {
-        server: String,
-        after: u64,
-    },
+    /// Gives one page of the tools whose names match a glob, with their schemas.
+    ToolPage(ToolQuery),
+    /// Describes the running instances.
+    Status { server: Option<String> },
+    /// Gives the lines of a server's stderr that follow the position `after`.
+    Logs { server: String, after: u64 },
+    /// Restarts one instance.
     Restart(Restart),
 }
 
@@ -47,6 +52,42 @@ pub enum Privilege {
 }
 
 impl Request {
+    /// A call of the tool `server/tool` with an object of arguments, and default options.
+    pub fn run(tool: &str, args: impl Into<Json>) -> Result<Self> {
+        Ok(Self::Run(Call::new(
+            ToolRef::parse(tool)?,
+            Some(args.into()),
+        )))
+    }
+
+    /// A search for the tools that best fit these words.
+    pub fn search(query: &str) -> Self {
+        Self::Search(Search {
+            query: query.into(),
+            ..Search::default()
+        })
+    }
+
+    pub fn is_call(&self) -> bool {
+        matches!(self, Self::Run(_))
+    }
+
+    /// Returns the shortest time limit that the request itself states, if any.
+    pub fn timeout(&self) -> Option<Duration> {
+        let milliseconds = match self {
+            Self::Run(call) => call
+                .options
+                .timeout
+                .into_iter()
+                .chain(call.options.deadline)
+                .min(),
+            Self::Wait { timeout_ms, .. } => Some(*timeout_ms),
+            _ => None,
+        };
+        milliseconds.map(Duration::from_millis)
+    }
+
+    /// Returns what a remote caller must be allowed in order to make this request.
     pub fn privilege(&self) -> Privilege {
         match self {
             Self::Inspect(_)
@@ -54,7 +95,8 @@ impl Request {
             | Self::Instructions
             | Self::Wait { .. }
             | Self::Names
-            | Self::Tools { .. } => Privilege::Look,
+            | Self::Tools { .. }
+            | Self::ToolPage(_) => Privilege::Look,
             Self::Run(_) | Self::Read { .. } => Privilege::Call,
             Self::Status { .. } | Self::Logs { .. } | Self::Restart(_) => Privilege::Operate,
         }
@@ -68,6 +110,17 @@ pub struct Restart {
     pub confirm_non_loopback: bool,
 }
 
+/// Which tools to list, spelled as in a REST query.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ToolQuery {
+    pub server: Option<String>,
+    /// A glob on the tool's own name.
+    pub pattern: Option<String>,
+    pub limit: Option<usize>,
+    pub cursor: Option<String>,
+}
+
+/// Whether a list of tools may start servers in order to be complete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Effort {
     AlreadyKnown,
@@ -94,8 +147,8 @@ pub struct Inspect {
     pub select: Option<String>,
 }
 
-/// A boolean, or the ways in which a query string spells one.
-pub fn switch<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+/// Reads a boolean, or one of the ways in which a query string spells one.
+fn switch<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
     let value = serde_json::Value::deserialize(deserializer)?;
     match (value.as_bool(), value.as_str()) {
         (Some(on), _) => Ok(on),
@@ -115,6 +168,7 @@ pub struct Search {
     pub cursor: Option<String>,
 }
 
+/// The full name of a tool, written `server/tool`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ToolRef {
     pub server: String,
@@ -152,18 +206,35 @@ impl fmt::Display for ToolRef {
     }
 }
 
+/// One call of a tool.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Call {
     pub tool: ToolRef,
     pub input: Input,
     pub options: CallOptions,
-    /// Text beyond this is also saved under a handle.
+    /// A result with more text than this is also saved under a handle.
     pub bound: Option<Bound>,
     /// A W3C `traceparent` to pass on.
     pub trace: Option<String>,
 }
 
-/// A `traceparent` that is fit to pass on in a header.
+impl Call {
+    /// A call with an object of arguments, or with none, and default options.
+    pub fn new(tool: ToolRef, args: Option<Json>) -> Self {
+        Self {
+            tool,
+            input: Input::Given {
+                args,
+                pairs: Vec::new(),
+            },
+            options: CallOptions::default(),
+            bound: None,
+            trace: None,
+        }
+    }
+}
+
+/// Returns `value` if it is a valid `traceparent`, and so is safe to pass on in a header.
 pub fn checked_trace(value: &str) -> Option<String> {
     let is_valid = value.split('-').map(str::len).eq([2, 32, 16, 2])
         && value
@@ -176,14 +247,24 @@ pub fn checked_trace(value: &str) -> Option<String> {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct CallOptions {
+    /// How many milliseconds to wait for a server that is loading.
     pub wait: Option<u64>,
+    /// How many milliseconds the tool may stay silent. Progress starts them afresh.
     pub timeout: Option<u64>,
+    /// How many milliseconds the call may take in all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<u64>,
+    /// A jq filter for the result.
     pub select: Option<String>,
+    /// Skips the checks against the tool's schema.
     pub no_validate: bool,
+    /// Passes the gate and reports the call, without sending it.
     pub dry_run: bool,
+    /// Says that a person has already agreed, where policy would ask for that.
     pub confirmed: bool,
 }
 
+/// The arguments of a call, as its caller gave them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Input {
     /// A JSON object, and `key=value` pairs that the schema will type.
@@ -197,6 +278,23 @@ pub enum Input {
     OpenPipe,
 }
 
+impl Input {
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Given { args, pairs } => {
+                let of_pairs: usize = pairs
+                    .iter()
+                    .map(|(key, value)| key.len() + value.len())
+                    .sum();
+                args.as_ref().map_or(0, Json::size) + of_pairs
+            }
+            Self::Piped(text) => text.len(),
+            Self::OpenPipe => 0,
+        }
+    }
+}
+
+/// A length of text.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Bound {
     Bytes(usize),

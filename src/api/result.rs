@@ -1,22 +1,23 @@
-//! A backend's answer to a call, kept as it came and read on demand.
+//! A tool's result, kept as it came and read on demand.
 
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ServerType, ToolRef};
+use super::{Bound, ServerType, ToolRef};
 use crate::json::{Json, Object};
 use crate::text;
 
-/// A call that was answered.
+/// A tool's result, with what toolspan has to say about it.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Output {
     pub tool: ToolRef,
-    /// It travels beside the rest, so that a large one is never copied or scanned again.
+    /// On the runtime's socket it has a line of its own, so that a large one is never copied.
     #[serde(skip)]
     pub result: ToolResult,
-    /// Whether the outcome is what `select` made of the result.
+    /// Whether `result` holds what a `select` filter made of the original.
     pub selected: bool,
+    /// Where the whole result is kept, if it was longer than the call's bound.
     pub saved: Option<Saved>,
     /// How the saved text begins, for the faces in this process that show a preview.
     #[serde(skip)]
@@ -30,26 +31,26 @@ pub struct Output {
 
 impl Output {
     pub fn new(tool: ToolRef, result: ToolResult, server_type: ServerType) -> Self {
-        let (opening, notices) = Default::default();
         Self {
             tool,
             result,
             selected: false,
             saved: None,
-            opening,
-            notices,
+            opening: String::new(),
+            notices: Vec::new(),
             server_type,
             instance: None,
         }
     }
 }
 
+/// A description of a saved result.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Saved {
     pub handle: String,
     pub bytes: usize,
     pub lines: usize,
-    /// What `select` would see.
+    /// An outline of the data that a `select` filter would see.
     pub shape: String,
 }
 
@@ -84,6 +85,18 @@ impl ToolResult {
             .filter(|value| !value.is_null())
     }
 
+    /// A quick test of whether its text could be over a bound. Text is never longer than its JSON.
+    pub fn may_exceed(&self, bound: Bound) -> bool {
+        let (Bound::Bytes(limit) | Bound::Chars(limit)) = bound;
+        self.0.size() > limit
+    }
+
+    /// A quick test of whether any block could name a resource.
+    pub fn may_hold_links(&self) -> bool {
+        let content = self.0.get("content").map_or("", Json::as_str);
+        memchr::memmem::find(content.as_bytes(), b"\"uri\"").is_some()
+    }
+
     pub fn blocks(&self) -> Vec<Block> {
         self.0
             .get("content")
@@ -104,7 +117,7 @@ impl ToolResult {
         text::joined_lines(self.blocks().iter().filter_map(Block::text))
     }
 
-    /// How the structured content relates to `text`, which is this outcome's own.
+    /// Compares the structured content with `text`, which must be this result's own text.
     pub fn structure(&self, text: &str) -> Structure {
         let Some(structured) = self.structured() else {
             return Structure::Absent;
@@ -114,7 +127,11 @@ impl ToolResult {
             return Structure::Extra;
         }
         let looks_like_json = text.len() < 64 || text.trim_start().starts_with(['{', '[']);
-        let parsed = looks_like_json.then(|| Json::parse(text)).flatten();
+        let parsed = if looks_like_json {
+            Json::parse(text)
+        } else {
+            None
+        };
         let is_parsed = |value: &Json| {
             parsed
                 .as_ref()

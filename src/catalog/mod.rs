@@ -8,9 +8,10 @@ pub mod schema;
 pub mod signature;
 mod snapshot;
 mod tool;
+pub mod validator;
 mod visibility;
 
 pub use need::Need;
 pub use snapshot::{Catalog, Listing, Server, Tools};
 pub use tool::Tool;
-pub use visibility::Rules;
+pub use visibility::{Rules, is_disabled};

@@ -1,9 +1,9 @@
 //! Answers questions about a JSON Schema without caring how it was put together.
 
-use jsonschema::Validator;
 use serde_json::{Map, Value};
 
-/// Everything that a schema may say about one value: itself, with what `$ref`, `allOf`, `anyOf` and `oneOf` bring in.
+/// Everything that a schema may say about one value: its own keywords, and those that `$ref`,
+/// `allOf`, `anyOf` and `oneOf` bring in.
 #[derive(Clone)]
 pub struct Shape<'a> {
     root: &'a Value,
@@ -13,7 +13,7 @@ pub struct Shape<'a> {
 #[derive(Clone, Copy)]
 struct Part<'a> {
     keywords: &'a Map<String, Value>,
-    /// False for one choice among several.
+    /// Whether it holds for every value, as opposed to being one choice among several.
     always_applies: bool,
 }
 
@@ -30,34 +30,6 @@ pub fn referent<'a>(root: &'a Value, reference: &Value) -> Option<&'a Value> {
     root.pointer(reference.as_str()?.strip_prefix('#')?)
 }
 
-/// Nothing, for a schema that does not compile. It leaves each `format` to the backend, since no two
-/// libraries agree on what an `email` or a `uri` is.
-pub fn validator(schema: &Value) -> Option<Validator> {
-    // The library has an option for this, but its builder is generic and adds a megabyte to a runtime's memory.
-    let mut schema = schema.clone();
-    drop_formats(&mut schema);
-    jsonschema::validator_for(&schema).ok()
-}
-
-fn drop_formats(schema: &mut Value) {
-    let Some(keywords) = schema.as_object_mut() else {
-        return;
-    };
-    keywords.remove("format");
-    for (keyword, value) in keywords {
-        match (keyword.as_str(), value) {
-            ("const" | "enum", _) => {}
-            (
-                "properties" | "patternProperties" | "$defs" | "definitions" | "dependencies"
-                | "dependentSchemas" | "dependentRequired",
-                Value::Object(by_name),
-            ) => by_name.values_mut().for_each(drop_formats),
-            (_, Value::Array(schemas)) => schemas.iter_mut().for_each(drop_formats),
-            (_, inner) => drop_formats(inner),
-        }
-    }
-}
-
 pub fn type_of(value: &Value) -> &'static str {
     match value {
         Value::Null => "null",
@@ -69,7 +41,7 @@ pub fn type_of(value: &Value) -> &'static str {
     }
 }
 
-/// A keyword's value as a list, whether it is one or holds a single item.
+/// Returns a keyword's value as a list. A single value counts as a list of one.
 pub fn one_or_many(value: Option<&Value>) -> &[Value] {
     value.map_or(&[], |value| {
         value
@@ -139,7 +111,7 @@ impl<'a> Shape<'a> {
             .filter(|text| !text.trim().is_empty())
     }
 
-    /// The types that the value may have. None means any.
+    /// Returns the types that the value may have. An empty list means any type.
     pub fn types(&self) -> Vec<&'a str> {
         let mut types: Vec<_> = self
             .keyword("type")
@@ -167,7 +139,7 @@ impl<'a> Shape<'a> {
         types.is_empty() || types.contains(&"string")
     }
 
-    /// The declared properties in order, then any that are only required.
+    /// Returns the declared properties in order, then any that are only required.
     pub fn fields(&self) -> Vec<Field<'a>> {
         let certain = self.parts.iter().filter(|part| part.always_applies);
         let required: Vec<_> = certain
@@ -191,7 +163,7 @@ impl<'a> Shape<'a> {
             .collect()
     }
 
-    /// The schemas that `name` is declared with.
+    /// Returns the schemas that the property `name` is declared with.
     pub fn declarations(&self, name: &str) -> Vec<&'a Value> {
         self.keyword("properties")
             .filter_map(|properties| properties.get(name))
@@ -237,7 +209,7 @@ impl<'a> Shape<'a> {
         self.parts.is_empty()
     }
 
-    /// Every property at any depth, by a path such as `edits[].oldText`.
+    /// Returns every property at any depth, with a path such as `edits[].oldText`.
     pub fn nested_fields(&self) -> Vec<(String, Self)> {
         let mut found = Vec::new();
         self.collect_fields("", &mut Vec::new(), &mut found);

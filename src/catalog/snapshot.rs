@@ -17,7 +17,7 @@ pub struct Tools {
 }
 
 impl Tools {
-    /// A name that is already there is left as it was, since a repeated page repeats its tools.
+    /// Adds a tool, unless one has its name already. A repeated page repeats its tools.
     pub fn add(&mut self, tool: Arc<Tool>) {
         if !self.by_name.contains_key(&tool.name) {
             self.by_name.insert(tool.name.clone(), self.list.len());
@@ -68,7 +68,8 @@ impl Listing {
                 limits::TOOLS_PER_SERVER
             ));
         }
-        let (mut tools, mut malformed) = (Tools::default(), Vec::new());
+        let mut tools = Tools::default();
+        let mut malformed = Vec::new();
         for definition in definitions.into_iter().take(limits::TOOLS_PER_SERVER) {
             match Tool::new(definition) {
                 Ok(tool) => tools.add(tool.into()),
@@ -88,11 +89,22 @@ impl Listing {
     }
 
     pub fn what_is_missing(&self) -> Option<String> {
-        Some(
-            self.malformed
-                .iter()
-                .fold(self.gap.clone()?, |gap, names| format!("{gap}: {names}")),
-        )
+        let gap = self.gap.as_ref()?;
+        match &self.malformed {
+            Some(names) => Some(format!("{gap}: {names}")),
+            None => Some(gap.clone()),
+        }
+    }
+
+    /// Whether the walk through its pages ended early. Unlike a malformed tool, that may not happen again.
+    pub fn broke_off(&self) -> bool {
+        self.gap.is_some() && self.malformed.is_none()
+    }
+
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.tools.fingerprint == other.tools.fingerprint
+            && self.instructions == other.instructions
+            && self.what_is_missing() == other.what_is_missing()
     }
 
     pub fn definitions(&self) -> Vec<Json> {
@@ -103,18 +115,38 @@ impl Listing {
     }
 }
 
+/// One server, as a caller sees it.
 #[derive(Clone)]
 pub struct Server {
     pub state: State,
     pub tags: Vec<String>,
     /// The visible part of what it offers, if that is known.
     pub listing: Option<Arc<Listing>>,
-    /// How many tools a remote says it has, when they were not fetched.
-    pub counted: Option<(usize, bool)>,
+    /// What a remote says of it, when its listing was not fetched.
+    pub reported: Option<Summary>,
+    /// Why it failed, where more is known than the message in `state`.
+    pub cause: Option<Error>,
 }
 
 impl Server {
-    /// A server of which only the state is known.
+    pub fn of_state(state: State) -> Self {
+        Self {
+            state,
+            tags: Vec::new(),
+            listing: None,
+            reported: None,
+            cause: None,
+        }
+    }
+
+    pub fn of_summary(summary: Summary) -> Self {
+        Self {
+            reported: Some(summary.clone()),
+            ..Self::of_state(summary.state)
+        }
+    }
+
+    /// Makes a server of which only the status is known.
     pub fn unlisted(name: &str, status: Status, error: Option<String>) -> Self {
         let state = State {
             server: name.into(),
@@ -124,12 +156,7 @@ impl Server {
             load_tracked: true,
             error,
         };
-        Self {
-            state,
-            tags: Vec::new(),
-            listing: None,
-            counted: None,
-        }
+        Self::of_state(state)
     }
 
     pub fn listed(name: &str, listing: Listing) -> Self {
@@ -156,18 +183,26 @@ impl Server {
     }
 
     pub fn summary(&self) -> Summary {
-        let (tool_count, has_instructions) = self
-            .counted
-            .unwrap_or((self.tools().len(), self.instructions().is_some()));
-        // A list says why under `sources`, which keeps its rows alike.
-        Summary {
-            state: State {
-                error: None,
-                ..self.state.clone()
-            },
-            tool_count,
-            has_instructions,
-        }
+        let mut summary = self.reported.clone().unwrap_or_else(|| Summary {
+            state: self.state.clone(),
+            tool_count: self.tools().len(),
+            has_instructions: self.instructions().is_some(),
+        });
+        // A list gives the reasons under `sources`, which keeps its rows alike.
+        summary.state = State {
+            error: None,
+            ..self.state.clone()
+        };
+        summary
+    }
+
+    /// Whether it cannot take calls yet, but should soon.
+    pub fn is_starting(&self) -> bool {
+        !self.state.available
+            && matches!(
+                self.state.status,
+                Status::Loading | Status::Connected | Status::Idle
+            )
     }
 
     fn gap(&self) -> Option<Gap> {
@@ -193,8 +228,19 @@ impl Server {
         })
     }
 
-    /// Why a call cannot go to this server now.
+    /// Says why a call cannot go to this server now.
     pub fn refusal(&self) -> Error {
+        let mut refusal = self.refusal_by_status();
+        if let Some(cause) = &self.cause
+            && cause.next.is_some()
+        {
+            refusal.code = cause.code;
+            refusal.next.clone_from(&cause.next);
+        }
+        refusal
+    }
+
+    fn refusal_by_status(&self) -> Error {
         let name = self.name().to_owned();
         let cause = self
             .state
@@ -218,7 +264,7 @@ impl Server {
     }
 }
 
-/// Servers in name order.
+/// The servers that one caller sees, in name order.
 pub struct Catalog {
     pub servers: Vec<Server>,
     inventory: OnceLock<u64>,
@@ -237,7 +283,7 @@ impl Catalog {
         }
     }
 
-    /// Changes whenever a visible tool or a server's instructions do.
+    /// Returns a number that changes whenever a visible tool or a server's instructions do.
     pub fn inventory(&self) -> u64 {
         let listed = self.servers.iter().filter_map(|server| {
             server.listing.as_ref().map(|listing| {

@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use serde_json::Value;
 
+use super::validator::Validator;
 use super::{schema, signature};
 use crate::api::Safety;
 use crate::json::{Json, Object};
@@ -16,7 +17,10 @@ pub struct Tool {
     /// The whole definition, unknown fields and all.
     pub definition: Json,
     pub input_schema: Json,
+    /// Changes with the definition, the config's overrides included.
     pub fingerprint: u64,
+    /// The fingerprint of the definition as the backend gave it.
+    pub digest: u64,
     summary: OnceLock<Summary>,
     compiled: OnceLock<Box<Compiled>>,
 }
@@ -32,11 +36,11 @@ pub struct Summary {
 pub struct Compiled {
     pub schema: Value,
     /// A schema that does not compile accepts anything, and the backend judges.
-    pub validator: Option<jsonschema::Validator>,
+    pub validator: Option<Validator>,
 }
 
 impl Tool {
-    /// The error says which tool is malformed, and how.
+    /// Reads a definition. The error says which tool is malformed, and how.
     pub fn new(definition: Json) -> Result<Self, String> {
         let fields = definition.object().unwrap_or_default();
         let name = fields
@@ -61,6 +65,7 @@ impl Tool {
             (_, Some(false)) => Safety::Additive,
             (_, None) => Safety::Unstated,
         };
+        let fingerprint = id::fingerprint(&definition);
         Ok(Self {
             name: name.into(),
             description: fields
@@ -69,14 +74,15 @@ impl Tool {
                 .map(Into::into),
             safety,
             input_schema,
-            fingerprint: id::fingerprint(&definition),
+            fingerprint,
+            digest: fingerprint,
             definition,
             summary: OnceLock::new(),
             compiled: OnceLock::new(),
         })
     }
 
-    /// A tool of which a remote told only how many arguments it has.
+    /// Makes a tool for which a remote gave no schema, only the number of arguments.
     pub fn without_schema(
         definition: Json,
         required_args: usize,
@@ -91,11 +97,15 @@ impl Tool {
         Ok(tool)
     }
 
-    /// The same tool, with some fields of its definition replaced.
+    /// Returns a copy with some fields of its definition replaced.
     pub fn amended(&self, amend: impl FnOnce(&mut Object)) -> Self {
         let mut fields = self.fields();
         amend(&mut fields);
-        Self::new(fields.into()).expect("an amendment keeps the name and the schema")
+        let amended = Self::new(fields.into()).expect("an amendment keeps the name and the schema");
+        Self {
+            digest: self.digest,
+            ..amended
+        }
     }
 
     pub fn fields(&self) -> Object {
@@ -115,10 +125,15 @@ impl Tool {
         })
     }
 
+    pub fn is_compiled(&self) -> bool {
+        self.compiled.get().is_some()
+    }
+
+    /// Returns the schema and its validator. The first use is slow, so make it off the event loop.
     pub fn compiled(&self) -> &Compiled {
         self.compiled.get_or_init(|| {
             let schema = self.input_schema.to_value();
-            let validator = schema::validator(&schema);
+            let validator = Validator::new(&schema);
             Box::new(Compiled { schema, validator })
         })
     }

@@ -43,14 +43,6 @@ impl Rules {
             .all(|policy| policy.permits_name(&tool.to_string()))
     }
 
-    pub fn permits(&self, tool: &ToolRef, safety: Safety) -> bool {
-        self.permits_name(tool)
-            && self
-                .policies
-                .iter()
-                .all(|policy| policy.permits_safety(safety))
-    }
-
     pub fn is_read_only(&self) -> bool {
         self.policies.iter().any(|policy| policy.read_only)
     }
@@ -61,19 +53,22 @@ impl Rules {
             .any(|policy| policy.wants_confirmation(&tool.to_string(), safety))
     }
 
-    /// Whether the tool gets past both its server's entry and the policies.
-    pub fn shows_tool(&self, tool: &ToolRef, safety: Safety, entry: &Entry) -> bool {
-        let is_named = |names: &[String]| {
-            names
-                .iter()
-                .any(|name| bare(name, &tool.server) == tool.tool)
-        };
-        !is_named(&entry.disabled_tools)
-            && entry.enabled_tools.as_deref().is_none_or(is_named)
-            && self.permits(tool, safety)
+    /// Whether the rules treat a tool more leniently because of what its annotations say.
+    pub fn rely_on(&self, safety: Safety) -> bool {
+        self.policies.iter().any(|policy| policy.relies_on(safety))
     }
 
-    /// The part of a listing that is visible, with the entry's overrides applied.
+    /// Whether the tool gets past both its server's entry and the policies.
+    pub fn shows_tool(&self, tool: &ToolRef, safety: Safety, entry: &Entry) -> bool {
+        !is_disabled(tool, entry)
+            && self.permits_name(tool)
+            && self
+                .policies
+                .iter()
+                .all(|policy| policy.permits_safety(safety))
+    }
+
+    /// Returns the part of a listing that is visible, with the entry's overrides applied.
     pub fn narrow(&self, server: &str, listing: &Listing, entry: &Entry) -> Listing {
         let tools = listing
             .tools
@@ -83,6 +78,9 @@ impl Rules {
             .instruction_override
             .clone()
             .or_else(|| listing.instructions.clone());
+        let may_hide = !self.policies.is_empty()
+            || !entry.disabled_tools.is_empty()
+            || entry.enabled_tools.is_some();
         Listing {
             instructions: instructions.filter(|text| !text.trim().is_empty()),
             tools: tools
@@ -91,16 +89,31 @@ impl Rules {
                 })
                 .collect(),
             gap: listing.gap.clone(),
-            malformed: listing.malformed.clone().filter(|_| {
-                self.policies.is_empty()
-                    && entry.disabled_tools.is_empty()
-                    && entry.enabled_tools.is_none()
-            }),
+            // A malformed tool cannot be held against the rules, so its name might be a hidden one.
+            malformed: if may_hide {
+                None
+            } else {
+                listing.malformed.clone()
+            },
         }
     }
 }
 
-/// A tool's name without the server that a config may put before it.
+/// Whether a server's entry hides the tool, by `disabledTools` or `enabledTools`.
+pub fn is_disabled(tool: &ToolRef, entry: &Entry) -> bool {
+    let is_named = |names: &[String]| {
+        names
+            .iter()
+            .any(|name| bare(name, &tool.server) == tool.tool)
+    };
+    is_named(&entry.disabled_tools)
+        || entry
+            .enabled_tools
+            .as_deref()
+            .is_some_and(|enabled| !is_named(enabled))
+}
+
+/// Strips the server's name, which a config may put before a tool's.
 fn bare<'a>(name: &'a str, server: &str) -> &'a str {
     let rest = name.strip_prefix(server).unwrap_or_default();
     rest.strip_prefix("_1mcp_")
@@ -108,6 +121,7 @@ fn bare<'a>(name: &'a str, server: &str) -> &'a str {
         .unwrap_or(name)
 }
 
+/// Applies an entry's `toolDescriptionOverrides` and `readOnlyTools` to one tool.
 fn overridden(server: &str, tool: &Arc<Tool>, entry: &Entry) -> Arc<Tool> {
     let overrides = entry.tool_description_overrides.iter();
     let description = overrides

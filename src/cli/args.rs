@@ -130,13 +130,11 @@ pub enum Command {
     Internal(Internal),
 }
 
-// The helper processes that toolspan starts.
+// What toolspan starts for itself.
 #[derive(Subcommand)]
 pub enum Internal {
     Runtime {
         #[arg(long)]
         cache: PathBuf,
     },
-    Reaper,
-    Select,
 }

@@ -56,13 +56,9 @@ fn ask<T: TryFrom<Report>>(request: Request) -> Option<T> {
     let invocation =
         Invocation::new(SharedArgs::from_arg_matches(&matches).unwrap_or_default()).ok()?;
     let engine = Engine::local(&invocation.paths);
-    os::block_on(
-        engine
-            .start(&invocation.caller().ok()?.into(), request)
-            .finish(),
-    )
-    .and_then(Reply::into_report)
-    .ok()
+    let caller = invocation.caller().ok()?.into();
+    let reply = os::block_on(async { engine.start(&caller, request).finish().await });
+    reply.and_then(Reply::into_report).ok()
 }
 
 fn known_tools() -> Vec<(String, Object)> {

@@ -12,7 +12,8 @@ use crate::catalog::Need;
 use crate::config::store::Stored;
 use crate::config::targets::{LOCAL, Record, Target, Targets};
 use crate::os::block_on;
-use crate::remote::{Remote, admin};
+use crate::remote::Remote;
+use crate::remote::one_mcp::admin;
 
 #[derive(Subcommand)]
 #[command(defer = true)]
@@ -67,7 +68,7 @@ pub fn auth(invocation: &Invocation, command: AuthCommand) -> Result<()> {
         AuthCommand::Login { token } => {
             target.record = identify(invocation, target.clone())?.1;
             let offered = || {
-                block_on(rest(invocation, target.clone()).ok()?.local_token())
+                block_on(admin::local_token(&rest(invocation, target.clone()).ok()?))
                     .ok()
                     .flatten()
             };

@@ -8,12 +8,13 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 
 use super::console::{note, read_all};
-use crate::api::{Code, Error, Event, Next, Question, Result};
-use crate::catalog::schema::{self, Shape};
+use crate::api::{Code, Error, Next, Question, Result};
+use crate::catalog::schema::Shape;
 use crate::catalog::signature;
+use crate::catalog::validator::Validator;
 use crate::json::{Json, Object};
 use crate::render::terminal::escaped;
-use crate::runtime::connect::Listener;
+use crate::runtime::connect::Watcher;
 use crate::{engine, os, text};
 
 /// Shows a request's progress on stderr, if that is a terminal.
@@ -22,34 +23,38 @@ pub struct Dialogue {
     bar: Option<ProgressBar>,
 }
 
-impl Listener for Dialogue {
-    fn event(&mut self, event: Event) {
+impl Dialogue {
+    /// Shows a message beside the spinner, and returns the spinner if there is a terminal for it.
+    fn show(&mut self, message: &str) -> Option<&ProgressBar> {
         if !io::stderr().is_terminal() {
-            return;
+            return None;
         }
         let bar = self.bar.get_or_insert_with(|| {
             let bar = ProgressBar::new_spinner();
             bar.enable_steady_tick(Duration::from_millis(100));
             bar
         });
-        let message = match event {
-            Event::Waiting(what) => format!("Waiting for {what}"),
-            Event::Progress(progress) => {
-                let progress = progress.to_value();
-                if let (Some(done), Some(total)) =
-                    (progress["progress"].as_f64(), progress["total"].as_f64())
-                {
-                    bar.set_style(
-                        ProgressStyle::with_template("{bar:30} {percent:>3}% {wide_msg}")
-                            .expect("the template is valid"),
-                    );
-                    bar.set_length(1000);
-                    bar.set_position((1000.0 * done / total) as u64);
-                }
-                progress["message"].as_str().unwrap_or("Working").into()
-            }
-        };
-        bar.set_message(escaped(&text::clip(&text::one_line(&message), 200)).into_owned());
+        bar.set_message(escaped(&text::clip(&text::one_line(message), 200)).into_owned());
+        Some(bar)
+    }
+}
+
+impl Watcher for Dialogue {
+    fn waiting(&mut self, servers: &str) {
+        self.show(&format!("Waiting for {servers}"));
+    }
+
+    fn progress(&mut self, progress: &Json) {
+        let progress = progress.to_value();
+        if let Some(bar) = self.show(progress["message"].as_str().unwrap_or("Working"))
+            && let Some(done) = progress["progress"].as_f64()
+            && let Some(total) = progress["total"].as_f64()
+        {
+            let style = ProgressStyle::with_template("{bar:30} {percent:>3}% {wide_msg}");
+            bar.set_style(style.expect("the template is valid"));
+            bar.set_length(1000);
+            bar.set_position((1000.0 * done / total) as u64);
+        }
     }
 
     fn answer(&mut self, question: Question) -> Option<Json> {
@@ -94,17 +99,16 @@ pub fn agree(question: &str, yes: bool) -> Result<()> {
     }
 }
 
-/// A secret from a pipe, or from a prompt that does not show it.
+/// Reads a secret from a pipe, or from a prompt that does not show it.
 pub fn secret(prompt: &str) -> Result<String> {
-    let given = match io::stdin().is_terminal() {
-        true => {
-            let terminal = console::Term::stderr();
-            terminal
-                .write_str(&format!("{prompt}: "))
-                .and_then(|()| terminal.read_secure_line())
-                .map_err(Error::failed)?
-        }
-        false => read_all(io::stdin(), "stdin")?,
+    let given = if io::stdin().is_terminal() {
+        let terminal = console::Term::stderr();
+        terminal
+            .write_str(&format!("{prompt}: "))
+            .map_err(Error::failed)?;
+        terminal.read_secure_line().map_err(Error::failed)?
+    } else {
+        read_all(io::stdin(), "stdin")?
     };
     let given = given
         .trim_start_matches('\u{feff}')
@@ -117,23 +121,22 @@ pub fn secret(prompt: &str) -> Result<String> {
     }
 }
 
-/// A form is filled in field by field. An empty line leaves a field to its default.
+/// Has the person fill in a form, field by field. An empty line leaves a field to its default.
 fn elicit(request: &Value) -> Option<Object> {
-    os::keyboard().filter(|_| io::stderr().is_terminal())?;
+    keyboard()?;
     note(request["message"].as_str().unwrap_or_default());
     if let Some(url) = request["url"].as_str() {
         note(&format!("Open {url}"));
     }
-    let (form, mut content) = (Shape::of(&request["requestedSchema"]), Object::default());
+    let form = Shape::of(&request["requestedSchema"]);
+    let mut content = Object::default();
     let decline = || Some(Object::default().with("action", "decline"));
     if form.fields().is_empty() && !confirm("Go ahead?")? {
         return decline();
     }
     for field in form.fields() {
-        let (shape, schema) = (
-            form.property(field.name),
-            &request["requestedSchema"]["properties"][field.name],
-        );
+        let shape = form.property(field.name);
+        let schema = &request["requestedSchema"]["properties"][field.name];
         let default = shape
             .keyword("default")
             .next()
@@ -155,8 +158,7 @@ fn elicit(request: &Value) -> Option<Object> {
             if line.is_empty() && (!field.is_required || default.is_some()) {
                 break;
             } else if !line.is_empty()
-                && schema::validator(schema)
-                    .is_none_or(|validator| validator.is_valid(&value.to_value()))
+                && Validator::new(schema).is_none_or(|validator| validator.accepts(&value))
             {
                 content.set(field.name, value);
                 break;
@@ -176,9 +178,18 @@ fn confirm(question: &str) -> Option<bool> {
         .map(|answer| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
-/// One typed line, or nothing where nobody can type.
+/// Opens the keyboard. Returns `None` if there is none, or a prompt would not be seen.
+fn keyboard() -> Option<std::fs::File> {
+    if io::stderr().is_terminal() {
+        os::keyboard()
+    } else {
+        None
+    }
+}
+
+/// Reads one typed line. Returns `None` if nobody can type, or the input ends.
 fn prompt(label: &str) -> Option<String> {
-    let terminal = os::keyboard().filter(|_| io::stderr().is_terminal())?;
+    let terminal = keyboard()?;
     let _ = write!(
         io::stderr(),
         "{} ",

@@ -6,19 +6,18 @@ use std::sync::Arc;
 
 use super::dialogue::Dialogue;
 use super::shared::SharedArgs;
-use crate::api::{
-    Caller, Code, Delivery, Error, Reply, Report, Request, Restriction, Result, Step,
-};
+use crate::api::{Caller, Code, Delivery, Event, Reply, Report, Request, Restriction, Result};
 use crate::backend::no_config;
 use crate::config::store::Stored;
 use crate::config::targets::{LOCAL, Origin, Target, Targets};
 use crate::config::{self, Paths, clients, project};
-use crate::engine::Engine;
-use crate::engine::source::Source;
+use crate::engine::{Engine, Running};
 use crate::os;
-use crate::remote::{Remote, discovery};
+use crate::remote::Remote;
+use crate::remote::one_mcp::discovery;
 use crate::render::{Place, Voice};
-use crate::runtime::connect::{self, Listener};
+use crate::runtime::connect::{self, Watcher};
+use crate::runtime::logging::{self, Level};
 use crate::sync::in_background;
 use crate::text::shell_word;
 
@@ -66,114 +65,132 @@ impl Invocation {
     }
 
     fn find_destination(&self) -> Result<Destination> {
-        let (options, paths) = (&self.options, &self.paths);
-        let remote = |target: Target| Ok(Destination::Remote(target.into()));
-        match (&options.url, &options.context) {
-            (Some(_), Some(_)) => {
-                return Err(Code::TargetSelectorConflict
-                    .because("--url and --context cannot be combined.")
-                    .advice("Drop one of them."));
-            }
-            (Some(url), None) => {
-                return remote(discovery::at_url(
-                    url,
-                    std::env::var("TOOLSPAN_TOKEN")
-                        .ok()
-                        .filter(|token| !token.is_empty()),
-                    paths,
-                )?);
-            }
-            // Naming a config file says which servers are meant.
-            (None, None) if options.config.is_some() => {}
-            (None, context) => {
-                let mut targets = Targets::read(paths)?;
-                if let Some(name) = context
-                    .clone()
-                    .or(targets.current.take())
-                    .filter(|name| name != LOCAL)
-                {
-                    return remote(Target::new(
-                        Origin::Context(name.clone()),
-                        targets.named(&name)?.clone(),
-                    )?);
-                }
-            }
+        if let Some(target) = self.chosen_target()? {
+            return Ok(Destination::Remote(target.into()));
         }
-        if options.no_runtime {
+        if self.options.no_runtime {
             return Ok(Destination::InProcess);
         }
-        if options.config.is_none() {
-            let default = clients::one_mcp_directory()
-                .filter(|_| options.config_dir.is_none() && !paths.file.exists());
-            for directory in [Some(paths.home.clone()), default].into_iter().flatten() {
-                if let Some(target) = discovery::in_directory(&directory, paths)?
-                    && connect::status(paths)?.is_none()
-                {
-                    return remote(target);
+        match self.discovered_target()? {
+            Some(target) => Ok(Destination::Remote(target.into())),
+            None => Ok(Destination::Runtime),
+        }
+    }
+
+    /// Returns the remote that `--url`, `--context` or the current context names, if any.
+    fn chosen_target(&self) -> Result<Option<Target>> {
+        match (&self.options.url, &self.options.context) {
+            (Some(_), Some(_)) => Err(Code::TargetSelectorConflict
+                .because("--url and --context cannot be combined.")
+                .advice("Drop one of them.")),
+            (Some(url), None) => {
+                let token = std::env::var("TOOLSPAN_TOKEN")
+                    .ok()
+                    .filter(|token| !token.is_empty());
+                discovery::at_url(url, token, &self.paths).map(Some)
+            }
+            // Naming a config file says which servers are meant.
+            (None, None) if self.options.config.is_some() => Ok(None),
+            (None, context) => {
+                let mut targets = Targets::read(&self.paths)?;
+                match context.clone().or(targets.current.take()) {
+                    Some(name) if name != LOCAL => {
+                        let record = targets.named(&name)?.clone();
+                        Target::new(Origin::Context(name), record).map(Some)
+                    }
+                    _ => Ok(None),
                 }
             }
         }
-        Ok(Destination::Runtime)
     }
 
-    /// An engine in this process, over the destination's tools.
+    /// Looks for a 1MCP that is running on this config. A runtime of our own comes first.
+    fn discovered_target(&self) -> Result<Option<Target>> {
+        if self.options.config.is_some() {
+            return Ok(None);
+        }
+        let mut directories = vec![self.paths.home.clone()];
+        if self.options.config_dir.is_none() && !self.paths.file.exists() {
+            directories.extend(clients::one_mcp_directory());
+        }
+        for directory in directories {
+            if let Some(target) = discovery::in_directory(&directory, &self.paths)?
+                && connect::status(&self.paths)?.is_none()
+            {
+                return Ok(Some(target));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Makes an engine in this process, over the destination's tools.
     pub fn own_engine(&self, caller: &Caller) -> Result<Arc<Engine>> {
         let Destination::Remote(target) = self.destination()? else {
             return Ok(Engine::local(&self.paths));
         };
         let remote = Remote::new(*target, caller, self.options.cli_session_cache_path.clone())?;
-        Ok(Engine::new(
-            Source::Remote(remote.into()),
-            self.paths.clone(),
-        ))
+        Ok(Engine::remote(remote, &self.paths))
     }
 
+    /// Sends a request to the destination, and shows its progress and questions at the terminal.
     pub fn ask(&self, request: Request) -> Result<Reply> {
-        let caller = self.caller()?;
-        match self.destination()? {
-            Destination::Runtime
-                if !self.paths.file.exists()
-                    && !caller
-                        .environment
-                        .directory()
-                        .join(project::SERVERS_FILE)
-                        .exists() =>
-            {
-                Err(no_config(&self.paths))
+        let route = self.route(&request).map_err(|error| {
+            if request.is_call() {
+                error.delivered(Delivery::NotSent)
+            } else {
+                error
             }
-            Destination::Runtime => {
+        });
+        match route? {
+            (caller, Some(engine)) => ask_in_process(&engine, caller, request),
+            (caller, None) => {
                 os::exit_on_interrupt();
                 connect::ask(&self.paths, caller, request, &mut Dialogue::default())
             }
-            Destination::InProcess | Destination::Remote(_) => {
-                ask_in_process(&self.own_engine(&caller)?, caller, request)
-            }
         }
+    }
+
+    /// Returns the caller, and the engine that will answer if that is not the runtime's.
+    fn route(&self, request: &Request) -> Result<(Caller, Option<Arc<Engine>>)> {
+        let caller = self.caller()?;
+        match self.destination()? {
+            Destination::Runtime => {
+                let project_servers = caller.environment.directory().join(project::SERVERS_FILE);
+                // Without a config no runtime is started. A running one knows if the file is being saved.
+                if !self.paths.file.exists()
+                    && !project_servers.exists()
+                    && connect::status(&self.paths)?.is_none()
+                {
+                    return Err(no_config(&self.paths));
+                }
+                return Ok((caller, None));
+            }
+            Destination::InProcess if request.is_call() => {
+                logging::start_for_one_command(&self.paths, Level::from_variable()?)
+            }
+            Destination::InProcess | Destination::Remote(_) => {}
+        }
+        let engine = self.own_engine(&caller)?;
+        Ok((caller, Some(engine)))
     }
 
     pub fn report<T: TryFrom<Report>>(&self, request: Request) -> Result<T> {
         self.ask(request)?.into_report()
     }
 
-    /// The options that name the config, as arguments for another toolspan.
+    /// Returns the options that name the config, as arguments for another toolspan.
     pub fn config_arguments(&self) -> Vec<String> {
-        let path = |path: &Path| path.display().to_string();
-        let directory = self
-            .options
-            .config_dir
-            .iter()
-            .flat_map(|_| ["--config-dir".into(), path(&self.paths.home)]);
-        directory
-            .chain(
-                self.options
-                    .config
-                    .iter()
-                    .flat_map(|_| ["--config".into(), path(&self.paths.file)]),
-            )
-            .collect()
+        let mut words = Vec::new();
+        if self.options.config_dir.is_some() {
+            words.extend(path_flag("--config-dir", &self.paths.home));
+        }
+        if self.options.config.is_some() {
+            words.extend(path_flag("--config", &self.paths.file));
+        }
+        words
     }
 
-    /// The options that choose the runtime and the view, likewise.
+    /// Returns the options that choose the config, the runtime and the view.
     pub fn arguments(&self) -> Vec<String> {
         let mut words = self.config_arguments();
         match self.destination.get().and_then(|found| found.as_ref().ok()) {
@@ -191,28 +208,22 @@ impl Invocation {
         words
     }
 
-    /// The shared options that came from variables, for a toolspan that will not see those.
+    /// Returns the shared options that came from variables, for a toolspan that will not see those.
     pub fn implied_arguments(&self) -> Vec<String> {
-        let (typed, typed_restriction) =
-            (&self.flags, self.flags.restriction().unwrap_or_default());
-        let config = self.config_arguments();
-        let config = config.chunks(2).filter(|pair| {
-            if pair[0] == "--config" {
-                typed.config.is_none()
-            } else {
-                typed.config_dir.is_none()
+        let mut words = Vec::new();
+        if self.options.config_dir.is_some() && self.flags.config_dir.is_none() {
+            words.extend(path_flag("--config-dir", &self.paths.home));
+        }
+        if self.options.config.is_some() && self.flags.config.is_none() {
+            words.extend(path_flag("--config", &self.paths.file));
+        }
+        let typed = self.flags.restriction().unwrap_or_default();
+        for parameter in self.restriction.parameters() {
+            if !typed.parameters().any(|typed| typed == parameter) {
+                words.extend(as_flag(parameter));
             }
-        });
-        let restriction = self.restriction.parameters().filter(|parameter| {
-            !typed_restriction
-                .parameters()
-                .any(|typed| typed == *parameter)
-        });
-        config
-            .flatten()
-            .cloned()
-            .chain(restriction.flat_map(as_flag))
-            .collect()
+        }
+        words
     }
 
     pub fn voice(&self) -> Voice {
@@ -235,39 +246,48 @@ impl Invocation {
     }
 }
 
-fn as_flag((name, value): (&str, &str)) -> impl Iterator<Item = String> {
-    [format!("--{name}")]
-        .into_iter()
-        .chain((name != "read-only").then(|| value.into()))
+fn path_flag(name: &str, path: &Path) -> [String; 2] {
+    [name.into(), path.display().to_string()]
 }
 
+fn as_flag((name, value): (&str, &str)) -> Vec<String> {
+    if name == "read-only" {
+        vec![format!("--{name}")]
+    } else {
+        vec![format!("--{name}"), value.into()]
+    }
+}
+
+/// Has `engine` answer one request, and then stops its backends.
 pub fn ask_in_process(engine: &Arc<Engine>, caller: Caller, request: Request) -> Result<Reply> {
-    let delivery = matches!(request, Request::Run(_)).then_some(Delivery::Unknown);
-    let conversation = async {
-        let (mut running, mut dialogue) =
-            (engine.start(&caller.into(), request), Dialogue::default());
-        loop {
-            match running.step().await {
-                Step::Done(reply) => return *reply,
-                Step::Event(event) => dialogue.event(event),
-                Step::Ask(question, answer) => {
-                    dialogue = Dialogue::default();
-                    if let Some(given) =
-                        in_background(|| Dialogue::default().answer(question)).await
-                    {
-                        let _ = answer.send(given);
-                    }
-                }
-            }
-        }
-    };
     os::block_on(async {
+        let mut running = engine.start(&caller.into(), request);
         let reply = tokio::select! {
             biased;
-            () = os::stop_signal() => Err(Error { delivery, ..Code::Interrupted.because("Interrupted.") }),
-            reply = conversation => reply,
+            () = os::stop_signal() => {
+                running.cancel();
+                running.finish().await
+            }
+            reply = follow(&mut running) => reply,
         };
         engine.shut_down().await;
         reply
     })
+}
+
+async fn follow(running: &mut Running) -> Result<Reply> {
+    let mut dialogue = Dialogue::default();
+    loop {
+        match running.next().await {
+            Event::Waiting(servers) => dialogue.waiting(&servers),
+            Event::Progress(progress) => dialogue.progress(&progress),
+            Event::Question(question, answer) => {
+                let mut asking = std::mem::take(&mut dialogue);
+                if let Some(given) = in_background(move || asking.answer(question)).await {
+                    let _ = answer.send(given);
+                }
+            }
+            Event::Done(reply) => return *reply,
+        }
+    }
 }

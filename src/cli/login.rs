@@ -16,6 +16,7 @@ use crate::api::{Code, Error, Request, Restart, Result};
 use crate::backend::Local;
 use crate::client::{Authorizer, Denied, Endpoint};
 use crate::config::{Launch, OAuth, is_loopback};
+use crate::os::block_on;
 use crate::runtime::connect;
 use crate::text::shell_word;
 use crate::{limits, os};
@@ -101,9 +102,11 @@ fn authorizer(invocation: &Invocation, name: &str) -> Result<(Arc<Authorizer>, O
                 .advice("Log in there, or add --context local."),
         );
     }
-    let definition = Local::new(invocation.paths.clone())
-        .view(&invocation.caller()?)?
-        .definition(name)?;
+    let caller = Arc::new(invocation.caller()?);
+    let definition = block_on(async {
+        let view = Local::new(invocation.paths.clone()).view(&caller).await?;
+        view.backend(name).map(|(_, definition)| definition.clone())
+    })?;
     let not_oauth = |why: &str| {
         Error::usage(format!("Server `{name}` does not use OAuth: {why}."))
             .command(format!("inspect {}", shell_word(name)))

@@ -64,9 +64,6 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
             return ExitCode::from(u8::from(misuse.use_stderr()));
         }
     };
-    if let Command::Internal(internal) = cli.command {
-        return run_internal(internal, &cli.shared);
-    }
     let invocation = match Invocation::new(cli.shared) {
         Ok(invocation) => invocation,
         Err(error) => return fail(error, &Voice::plain_shell()),
@@ -77,7 +74,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     )
 }
 
-/// Read from the raw words, since a usage error must be JSON too.
+/// Whether errors should be JSON. It reads the raw words, since a usage error must be JSON too.
 fn wants_json(arguments: &[OsString]) -> bool {
     let own = arguments
         .split(|word| word == "--")
@@ -110,23 +107,7 @@ fn dispatch(invocation: &Invocation, command: Command) -> Result<Exit> {
         Command::CliSetup(setup) => setup::setup(invocation, setup),
         Command::Model(model) => model::dispatch(invocation, model),
         Command::Completions { shell } => complete::print_script(&shell),
-        Command::Internal(_) => Ok(()),
+        Command::Internal(Internal::Runtime { cache }) => serve::on_demand(invocation, cache),
     }?;
     Ok(Exit::Success)
-}
-
-fn run_internal(internal: Internal, shared: &shared::SharedArgs) -> ExitCode {
-    let outcome = match internal {
-        Internal::Runtime { cache } => {
-            serve::on_demand(shared, cache).map_err(|error| error.message)
-        }
-        Internal::Select => crate::engine::select::serve(),
-        Internal::Reaper => {
-            crate::os::reap();
-            Ok(())
-        }
-    };
-    outcome
-        .inspect_err(|reason| console::note(reason))
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

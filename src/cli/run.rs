@@ -6,7 +6,7 @@ mod output;
 
 use clap::Args;
 use clap_complete::ArgValueCompleter;
-use input::input;
+use input::InputArgs;
 use output::{OutputArgs, ResultFormat, rendered};
 
 use super::exit::Exit;
@@ -22,15 +22,8 @@ use crate::render::{self, Format};
 pub struct RunArgs {
     #[arg(value_name = "SERVER/TOOL", help = "The tool to call", add = ArgValueCompleter::new(complete::tools))]
     tool: String,
-    /// Arguments, typed by the tool's schema. A value is always literal; a repeated key makes a list
-    #[arg(value_name = "KEY=VALUE", add = ArgValueCompleter::new(complete::arguments))]
-    pairs: Vec<String>,
-    /// Arguments as a JSON object, @FILE, or - for stdin
-    #[arg(long, value_name = "JSON")]
-    args: Option<String>,
-    /// One argument from a file, or - for stdin
-    #[arg(long, value_name = "KEY=PATH")]
-    arg_file: Vec<String>,
+    #[command(flatten)]
+    input: InputArgs,
     /// Print only what this jq filter selects
     #[arg(long, value_name = "JQ")]
     select: Option<String>,
@@ -49,6 +42,9 @@ pub struct RunArgs {
     /// How long the tool may stay silent [default: the server's requestTimeout]
     #[arg(long, value_name = "MS", value_parser = clap::value_parser!(u64).range(1..))]
     timeout: Option<u64>,
+    /// How long the call may take in all, even with progress [default: the server's deadline]
+    #[arg(long, value_name = "MS", value_parser = clap::value_parser!(u64).range(1..))]
+    deadline: Option<u64>,
     /// The length of compact output; 0 is unlimited
     #[arg(long, value_name = "N", default_value_t = 2000)]
     max_chars: usize,
@@ -66,8 +62,8 @@ pub struct ReadArgs {
 
 pub fn run(invocation: &Invocation, args: RunArgs) -> Result<Exit> {
     let format = args.output.format();
-    let reply = call(&args).and_then(|call| invocation.ask(Request::Run(call)));
-    let output = match reply.map_err(|error| error.or_delivered(Delivery::NotSent))? {
+    let call = call(&args).map_err(|error| error.delivered(Delivery::NotSent))?;
+    let output = match invocation.ask(Request::Run(call))? {
         Reply::Output(output) => output,
         Reply::Report(dry_run) => {
             return query::print(
@@ -88,8 +84,8 @@ pub fn run(invocation: &Invocation, args: RunArgs) -> Result<Exit> {
             .map_err(|error| error.delivered(Delivery::Answered));
     }
     console::note(&text);
-    if let Some(guidance) = render::eof::guidance(&output, &invocation.voice())
-        .filter(|_| format != Some(ResultFormat::Json))
+    if format != Some(ResultFormat::Json)
+        && let Some(guidance) = render::eof::guidance(&output, &invocation.voice())
     {
         console::note(&format!("\n{guidance}"));
     }
@@ -97,28 +93,20 @@ pub fn run(invocation: &Invocation, args: RunArgs) -> Result<Exit> {
 }
 
 fn call(args: &RunArgs) -> Result<Call> {
-    let RunArgs {
-        wait,
-        timeout,
-        no_validate,
-        dry_run,
-        yes: confirmed,
-        max_chars,
-        ..
-    } = *args;
+    let is_bounded = args.output.format() == Some(ResultFormat::Compact) && args.max_chars > 0;
     Ok(Call {
         tool: ToolRef::parse(&args.tool)?,
-        input: input(args)?,
+        input: args.input.gather()?,
         options: CallOptions {
-            wait,
-            timeout,
+            wait: args.wait,
+            timeout: args.timeout,
+            deadline: args.deadline,
             select: args.select.clone(),
-            no_validate,
-            dry_run,
-            confirmed,
+            no_validate: args.no_validate,
+            dry_run: args.dry_run,
+            confirmed: args.yes,
         },
-        bound: (args.output.format() == Some(ResultFormat::Compact) && max_chars > 0)
-            .then_some(Bound::Chars(max_chars)),
+        bound: is_bounded.then_some(Bound::Chars(args.max_chars)),
         trace: std::env::var("TRACEPARENT")
             .ok()
             .as_deref()

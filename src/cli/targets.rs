@@ -164,8 +164,7 @@ pub fn rest(invocation: &Invocation, target: Target) -> Result<Rest> {
     Rest::new(
         target,
         &invocation.caller()?.environment,
-        &Restriction::default(),
-        None,
+        Restriction::default(),
     )
 }
 

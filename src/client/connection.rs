@@ -1,32 +1,101 @@
-//! A live connection to one server.
+//! A live connection to one server: writing a request, and waiting for its response.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use rmcp::RoleClient;
 use rmcp::model::{ServerPeerInfo, SubscriptionFilter};
 use rmcp::service::RunningService;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use super::handshake::SavedSession;
-use super::inbox::Inbox;
-use super::lifecycle::Handler;
-use super::transport::Transport;
-use crate::json::Object;
+use super::child::Child;
+use super::elicitation::elicit;
+use super::endpoint::{Endpoint, Post};
+use super::handler::Handler;
+use super::inbox::{Arrival, Inbox};
+use super::legacy_sse::LegacySse;
+use super::streamable::Streamable;
+use super::{Fault, Outgoing, Precaution, Response};
+use crate::api::{Event, Events};
+use crate::json::{Json, Object};
+use crate::jsonrpc::{Era, Frame, headers, meta};
+use crate::limits;
 use crate::sync::lock;
 
-/// Between tries to renew a subscription that has ended.
+/// How long a ping may take before the server is taken to ignore pings.
+const PING_TIME: Duration = Duration::from_secs(2);
+/// How long an HTTP server gets to take a message that has no response.
+const NOTIFICATION_TIME: Duration = Duration::from_secs(30);
+/// The pauses between tries to renew a subscription that has ended.
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
+/// What carries messages to a server.
+#[derive(Clone)]
+pub enum Transport {
+    Child(Arc<Child>),
+    Streamable(Arc<Streamable>),
+    LegacySse(Arc<LegacySse>),
+}
+
+impl Transport {
+    pub async fn send(self, frame: Frame, post: Post) -> Result<(), Fault> {
+        match self {
+            Self::Child(child) => {
+                child.stdin.offer(frame);
+                Ok(())
+            }
+            Self::Streamable(http) => http.send(frame, post).await,
+            Self::LegacySse(sse) => sse.send(frame, post).await,
+        }
+    }
+
+    fn endpoint(&self) -> Option<&Endpoint> {
+        match self {
+            Self::Child(_) => None,
+            Self::Streamable(http) => Some(&http.endpoint),
+            Self::LegacySse(sse) => Some(&sse.messages),
+        }
+    }
+}
+
+/// An HTTP session that another process can take up.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SavedSession {
+    pub session_id: String,
+    pub server: ServerPeerInfo,
+}
+
+/// Whose calls a connection has carried. A process's stderr may speak of any of them.
+enum Served {
+    Nobody,
+    OneOwner(String),
+    SeveralOwners,
+}
+
 /// Dropping it ends the connection, and with it a child process.
 pub struct Connection {
-    service: RunningService<RoleClient, Handler>,
-    pub(super) transport: Transport,
-    pub(super) inbox: Arc<Inbox>,
-    /// The `_meta` that every request carries.
-    pub(super) meta: Object,
     pub server: Arc<ServerPeerInfo>,
+    service: RunningService<RoleClient, Handler>,
+    transport: Transport,
+    inbox: Arc<Inbox>,
+    /// The `_meta` that every request carries.
+    meta: Object,
+    served: Mutex<Served>,
+    answers_pings: AtomicBool,
+    /// Cancelled when it should take no new requests. Those in flight may still get responses.
+    retired: CancellationToken,
+    /// The notifications that are on their way over HTTP.
+    notifications: TaskTracker,
 }
 
 impl Connection {
@@ -34,87 +103,209 @@ impl Connection {
         service: RunningService<RoleClient, Handler>,
         transport: Transport,
         inbox: Arc<Inbox>,
-    ) -> Self {
+    ) -> Arc<Self> {
         let server = service
             .peer_info()
             .expect("a handshake yields the server's description");
-        Self {
-            service,
-            transport,
-            inbox,
+        Arc::new(Self {
             meta: Handler::request_meta(&server.protocol_version),
             server,
+            service,
+            transport,
+            retired: inbox.closed.child_token(),
+            inbox,
+            served: Mutex::new(Served::Nobody),
+            answers_pings: true.into(),
+            notifications: TaskTracker::new(),
+        })
+    }
+
+    /// Writes a request, once. A failure to write it arrives as its response would.
+    pub fn send(self: &Arc<Self>, request: &Outgoing) -> Pending {
+        let (id, arrivals) = self
+            .inbox
+            .expect(request.caller.as_ref().map(|caller| caller.id()));
+        if let Some(caller) = &request.caller {
+            self.note_owner(&caller.owner);
         }
-    }
-
-    pub(super) fn is_modern(&self) -> bool {
-        !self.server.protocol_version.has_initialize()
-    }
-
-    pub fn pid(&self) -> Option<u32> {
-        if let Transport::Child(child) = &self.transport {
-            child.pid
+        let frame = self.frame(id, request);
+        let mut post = None;
+        if self.is_closed() {
+            self.inbox.respond(
+                id,
+                Err(Fault::Unreachable("its connection is closed".into())),
+            );
+        } else if let Transport::Child(child) = &self.transport {
+            if !child.stdin.send(frame) {
+                self.inbox
+                    .respond(id, Err(Fault::Unreachable("its stdin is closed".into())));
+            }
         } else {
-            None
+            post = Some(self.post(id, frame, request));
+        }
+        Pending {
+            connection: self.clone(),
+            id,
+            arrivals,
+            timeout: request.timeout,
+            open_questions: Vec::new(),
+            _post: post,
         }
     }
 
-    pub fn session(&self) -> Option<SavedSession> {
+    /// Makes a request of toolspan's own, and waits for its result.
+    pub async fn query(self: &Arc<Self>, request: &Outgoing) -> Result<Object, Fault> {
+        Ok(self
+            .send(request)
+            .response(Instant::now(), &Events::unwatched())
+            .await?
+            .result)
+    }
+
+    /// Whether a request that is written now goes straight out, without waiting behind another.
+    pub fn is_writable(&self) -> bool {
+        match &self.transport {
+            Transport::Child(child) => child.stdin.is_empty(),
+            _ => true,
+        }
+    }
+
+    /// Waits until [`Self::is_writable`].
+    pub async fn writable(&self) {
+        if let Transport::Child(child) = &self.transport {
+            child.stdin.emptied().await;
+        }
+    }
+
+    /// Whether a call with this precaution must wait for a [`Self::probe`].
+    pub fn needs_probe(&self, precaution: Precaution) -> bool {
+        let Some(endpoint) = self.transport.endpoint() else {
+            return false;
+        };
+        let can_be_refused = self.has_session() || endpoint.has_token();
+        !endpoint.is_token_current() || (can_be_refused && precaution >= Precaution::CheckSession)
+    }
+
+    /// Settles the address, the token and the session with a request that is safe to repeat.
+    ///
+    /// It fails only if the connection must be made again. A server that refuses or ignores pings
+    /// is asked for its tools instead, so that it is not taken for one that ended the session.
+    pub async fn probe(self: &Arc<Self>, timeout: Duration) -> Result<(), Fault> {
+        if self.answers_pings.load(Ordering::Relaxed) {
+            let method = match self.era() {
+                Era::Legacy => "ping",
+                Era::Modern => "server/discover",
+            };
+            if let Ok(_) | Err(Fault::Rpc { .. }) = self
+                .query(&Outgoing::new(method, Object::default(), PING_TIME))
+                .await
+            {
+                return Ok(());
+            }
+        }
+        match self
+            .query(&Outgoing::new("tools/list", Object::default(), timeout))
+            .await
+        {
+            Err(fault) if fault.ends_connection() => return Err(fault),
+            Err(_) => {}
+            Ok(_) => self.answers_pings.store(false, Ordering::Relaxed),
+        }
+        Ok(())
+    }
+
+    pub fn has_session(&self) -> bool {
+        matches!(&self.transport, Transport::Streamable(http) if http.session().is_some())
+    }
+
+    /// Whether another server could take this one's place without any sign on the connection.
+    pub fn is_stateless(&self) -> bool {
+        matches!(&self.transport, Transport::Streamable(http) if http.session().is_none())
+    }
+
+    pub fn saved_session(&self) -> Option<SavedSession> {
         let Transport::Streamable(http) = &self.transport else {
             return None;
         };
         Some(SavedSession {
-            session_id: lock(&http.session).clone()?,
+            session_id: http.session()?,
             server: (*self.server).clone(),
         })
     }
 
-    pub async fn closed(&self) {
-        self.inbox.closed.cancelled().await;
+    pub fn pid(&self) -> Option<u32> {
+        match &self.transport {
+            Transport::Child(child) => child.pid,
+            _ => None,
+        }
+    }
+
+    pub fn message_limit(&self) -> usize {
+        self.inbox.message_limit.get()
+    }
+
+    pub fn set_message_limit(&self, bytes: usize) {
+        self.inbox.message_limit.set(bytes);
+    }
+
+    /// Says that it should take no new requests, because the server has forgotten it or is gone.
+    pub fn retire(&self) {
+        self.retired.cancel();
+    }
+
+    /// Whether it has been retired or closed.
+    pub fn is_retired(&self) -> bool {
+        self.retired.is_cancelled()
+    }
+
+    /// Waits until [`Self::is_retired`].
+    pub async fn retired(&self) {
+        self.retired.cancelled().await;
     }
 
     pub fn is_closed(&self) -> bool {
         self.inbox.closed.is_cancelled()
     }
 
-    /// Ends the connection now, calls in flight or not, and says how it ended.
-    pub async fn close(&self) -> String {
+    /// Waits a moment for the notifications that are on their way, such as cancellations.
+    pub async fn flush(&self) {
+        self.notifications.close();
+        let _ = timeout(Duration::from_secs(1), self.notifications.wait()).await;
+    }
+
+    /// Ends the connection, whether or not calls are in flight, and waits for its process to end.
+    pub async fn close(&self) {
+        self.flush().await;
         if let Transport::Streamable(http) = &self.transport
             && !self.is_closed()
         {
             http.end_session().await;
         }
         self.inbox.closed.cancel();
-        match &self.transport {
-            Transport::Child(child) => child.ending.clone().await,
-            _ => "its connection closed".into(),
+        if let Transport::Child(child) = &self.transport {
+            child.ended().await;
         }
     }
 
+    /// Waits until the server says that its tools have changed.
     pub async fn tools_changed(&self) {
         self.inbox.tools_changed.notified().await;
     }
 
-    /// Keeps open whatever the server needs in order to announce changes. It never returns.
+    /// Holds open whatever the server needs in order to announce changes.
     pub async fn subscribe(&self) {
-        let announces = self
-            .server
-            .capabilities
-            .tools
-            .as_ref()
-            .is_some_and(|tools| tools.list_changed == Some(true));
-        match &self.transport {
-            _ if self.is_modern() && announces => self.hold_subscription().await,
+        let tools = self.server.capabilities.tools.as_ref();
+        let announces = tools.is_some_and(|tools| tools.list_changed == Some(true));
+        match (self.era(), &self.transport) {
+            (Era::Modern, _) if announces => self.hold_subscription().await,
             // Some servers put their questions on this stream, too.
-            Transport::Streamable(http) if !self.is_modern() && lock(&http.session).is_some() => {
-                http.listen().await
-            }
+            (Era::Legacy, Transport::Streamable(http)) if self.has_session() => http.listen().await,
             _ => {}
         }
-        std::future::pending().await
     }
 
-    /// Returns only if the server refuses the first one.
+    /// Subscribes, and does so again whenever the subscription ends.
+    /// It returns only if the server refuses the first one.
     async fn hold_subscription(&self) {
         let filter: SubscriptionFilter =
             serde_json::from_value(json!({ "toolsListChanged": true }))
@@ -130,14 +321,196 @@ impl Connection {
                 pause = FIRST_PAUSE;
             }
             subscription = loop {
-                tokio::time::sleep(pause).await;
+                sleep(pause).await;
                 pause = (pause * 2).min(LONGEST_PAUSE);
                 if let Ok(renewed) = self.service.listen(filter.clone()).await {
                     break renewed;
                 }
             };
-            // With no session to expire, this is the only sign that the server may have been replaced.
+            // With no session to expire, this is the only sign that the server may be another one.
             self.inbox.tools_changed.notify_one();
+        }
+    }
+
+    fn era(&self) -> Era {
+        Era::of(&self.server.protocol_version)
+    }
+
+    fn frame(&self, id: i64, request: &Outgoing) -> Frame {
+        // With the id as the token, one table routes progress and responses alike.
+        let id = Json::of(&id);
+        let meta = self
+            .meta
+            .clone()
+            .merged(&request.meta)
+            .with("progressToken", id.clone());
+        Frame::request(
+            &id,
+            request.method,
+            &request.params.clone().with("_meta", meta),
+        )
+    }
+
+    /// Starts a task that posts a request and reads its response, even while a person thinks about
+    /// a question. Aborting it closes the response, which is how the modern era cancels.
+    fn post(&self, id: i64, frame: Frame, request: &Outgoing) -> AbortOnDropHandle<()> {
+        let post = Post {
+            id: Some(id),
+            method: Some(request.method.into()),
+            headers: self.headers(request),
+        };
+        let sending = self.transport.clone().send(frame, post);
+        let inbox = self.inbox.clone();
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            if let Err(fault) = sending.await {
+                inbox.respond(id, Err(fault));
+            }
+        }))
+    }
+
+    fn headers(&self, request: &Outgoing) -> Vec<(String, String)> {
+        let mut all = Vec::new();
+        if let Some(trace) = request.meta.text(meta::TRACE) {
+            all.push((headers::TRACE.into(), trace.into()));
+        }
+        if self.era() == Era::Legacy {
+            return all;
+        }
+        if let Some(name) = headers::name_of(request.method, &request.params) {
+            all.push((headers::NAME.into(), headers::encode(&name)));
+        }
+        if let Some(tool) = &request.tool
+            && tool.input_schema.as_str().contains(headers::PARAMETER_MARK)
+            && let Some(arguments) = request.params.object("arguments")
+        {
+            headers::add_parameters(&tool.compiled().schema, &arguments, &mut all);
+        }
+        all
+    }
+
+    /// Sends a message that gets no response, without waiting for the server to take it.
+    fn tell(&self, frame: Frame, method: Option<&str>) {
+        if let Transport::Child(child) = &self.transport {
+            child.stdin.send(frame);
+        // A request that is dropped with the event loop has no loop left to send from.
+        } else if let Ok(event_loop) = tokio::runtime::Handle::try_current() {
+            let post = Post {
+                method: method.map(Into::into),
+                ..Post::default()
+            };
+            let sending = self.transport.clone().send(frame, post);
+            self.notifications.spawn_on(
+                async { timeout(NOTIFICATION_TIME, sending).await },
+                &event_loop,
+            );
+        }
+    }
+
+    fn note_owner(&self, owner: &str) {
+        let mut served = lock(&self.served);
+        match &*served {
+            Served::Nobody => *served = Served::OneOwner(owner.into()),
+            Served::OneOwner(known) if known != owner => *served = Served::SeveralOwners,
+            _ => {}
+        }
+    }
+
+    /// Says how the connection ended. A process's last words are shown only if they cannot be
+    /// about another owner's call.
+    async fn describe_end(&self) -> String {
+        let Transport::Child(child) = &self.transport else {
+            return "its connection closed".into();
+        };
+        let ending = child.ended().await;
+        match *lock(&self.served) {
+            Served::SeveralOwners => ending,
+            Served::Nobody | Served::OneOwner(_) => ending + &child.last_words(),
+        }
+    }
+}
+
+/// A request that has been written. Dropping it before its response cancels it.
+pub struct Pending {
+    connection: Arc<Connection>,
+    id: i64,
+    arrivals: mpsc::Receiver<Arrival>,
+    timeout: Duration,
+    /// The ids of the server's questions that have no answer yet.
+    open_questions: Vec<Json>,
+    _post: Option<AbortOnDropHandle<()>>,
+}
+
+impl Pending {
+    pub fn connection(&self) -> &Connection {
+        &self.connection
+    }
+
+    /// Waits for the response, and meanwhile passes progress and questions on to the caller.
+    /// The server's silence counts from `silent_since`, and not while a question is open.
+    pub async fn response(
+        &mut self,
+        mut silent_since: Instant,
+        events: &Events,
+    ) -> Result<Response, Fault> {
+        let mut answers = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                biased;
+                Some(arrival) = self.arrivals.recv() => match arrival {
+                    Arrival::Response(response) => return Ok(self.classify(response?)),
+                    Arrival::Progress(params) if params.size() > limits::PROGRESS_BYTES => {}
+                    Arrival::Progress(params) => events.tell(Event::Progress(params.into())),
+                    Arrival::Question { id, params } => {
+                        self.open_questions.push(id.clone());
+                        answers.push(async move { (id, elicit(params, events).await) });
+                    }
+                },
+                Some((id, answer)) = answers.next() => {
+                    self.open_questions.retain(|open| *open != id);
+                    self.connection.tell(Frame::result(&id, &answer), None);
+                }
+                () = self.connection.inbox.closed.cancelled() => {
+                    let ending = self.connection.describe_end().await;
+                    // The response may have been among the last lines that the process wrote.
+                    if self.arrivals.is_empty() {
+                        return Err(Fault::Broken(ending));
+                    }
+                }
+                () = sleep_until(silent_since + self.timeout), if answers.is_empty() => {
+                    return Err(Fault::TimedOut(self.timeout));
+                }
+            }
+            silent_since = Instant::now();
+        }
+    }
+
+    fn classify(&self, mut result: Object) -> Response {
+        let kind = match self.connection.era() {
+            Era::Legacy => None,
+            Era::Modern => result.remove("resultType"),
+        };
+        let needs_input = kind.is_some_and(|kind| kind.text().as_deref() == Some("input_required"));
+        Response {
+            needs_input,
+            ..Response::complete(result)
+        }
+    }
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        if self.connection.inbox.abandon(self.id) {
+            let method = "notifications/cancelled";
+            let params = Object::default()
+                .with("requestId", Json::of(&self.id))
+                .with("reason", "the caller stopped waiting");
+            self.connection
+                .tell(Frame::notification(method, &params), Some(method));
+        }
+        // Otherwise the server would wait for these answers for ever.
+        for id in &self.open_questions {
+            let cancelled = Object::default().with("action", "cancel");
+            self.connection.tell(Frame::result(id, &cancelled), None);
         }
     }
 }

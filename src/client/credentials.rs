@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::config::Paths;
 use crate::config::store::Stored;
 
-/// By a digest of the server's URL, so that pointing a name elsewhere sends nothing there.
+/// Each server's record, under a digest of its URL. So pointing a name elsewhere sends no token there.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Credentials {
     pub(super) servers: BTreeMap<String, Record>,
@@ -31,7 +31,7 @@ pub struct Record {
     pub(super) challenge: Option<String>,
 }
 
-/// In OAuth's own terms, not rmcp's, so that the file outlives changes to the library.
+/// One login. It is kept in OAuth's own terms, so that the file outlives changes to rmcp.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Grant {

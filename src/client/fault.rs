@@ -7,15 +7,19 @@ use crate::api::{Code, Delivery, Error, Next};
 use crate::json::Json;
 use crate::text;
 
+/// What went wrong on a connection.
 #[derive(Clone, Debug)]
 pub enum Fault {
     /// No byte of the request left.
     Unreachable(String),
-    /// The server has forgotten our session, and so turned the request away.
-    SessionExpired,
+    /// The server responded as it does for a session that it has forgotten. This holds how.
+    SessionRefused(Box<Fault>),
+    /// The server refused an OAuth token, and another may work.
+    TokenRefused,
+    /// The server wants a login that only a person can give.
     NeedsLogin,
-    /// It refused the credentials that the config gave.
-    Refused(u16),
+    /// The server refused, with this status, the credentials that the config gave.
+    CredentialsRefused(u16),
     Status(u16),
     Broken(String),
     TimedOut(Duration),
@@ -28,69 +32,96 @@ pub enum Fault {
 }
 
 impl Fault {
+    pub const METHOD_NOT_FOUND: i64 = -32601;
+
     pub fn of_rpc_error(error: &Json) -> Self {
         let fields = error.object().unwrap_or_default();
-        let message = fields.text("message").unwrap_or(error.as_str().into());
-        let data = fields
-            .get("data")
-            .filter(|data| !data.is_null())
-            .map(|data| format!(" {data}"))
-            .unwrap_or_default();
+        let mut message = fields
+            .text("message")
+            .unwrap_or(error.as_str().into())
+            .into_owned();
+        if let Some(data) = fields.get("data").filter(|data| !data.is_null()) {
+            message = format!("{message} {data}");
+        }
         Self::Rpc {
             code: fields.get("code").and_then(Json::decode).unwrap_or(0),
-            message: format!("{message}{data}"),
+            message,
         }
     }
 
-    /// The cause without the URL, which may hold a key.
+    /// Keeps the innermost cause and drops the URL, which may hold a key.
     pub fn of_http_error(error: reqwest::Error) -> Self {
         let is_unsent = error.is_connect() || error.is_builder();
         let error = error.without_url();
-        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
-            error.source()
-        });
-        let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+        let mut cause: &dyn std::error::Error = &error;
+        while let Some(inner) = cause.source() {
+            cause = inner;
+        }
         if is_unsent {
-            Self::Unreachable(cause)
+            Self::Unreachable(cause.to_string())
         } else {
-            Self::Broken(cause)
+            Self::Broken(cause.to_string())
         }
     }
 
+    /// No status proves that a request did not run, because a server or a proxy can send any
+    /// status afterwards.
     pub fn delivery(&self) -> Delivery {
         match self {
-            Self::Unreachable(_) | Self::SessionExpired | Self::NeedsLogin | Self::Refused(_) => {
-                Delivery::NotSent
-            }
-            Self::Status(_) | Self::Broken(_) | Self::TimedOut(_) => Delivery::Unknown,
+            Self::Unreachable(_) => Delivery::NotSent,
+            Self::SessionRefused(_)
+            | Self::TokenRefused
+            | Self::NeedsLogin
+            | Self::CredentialsRefused(_)
+            | Self::Status(_)
+            | Self::Broken(_)
+            | Self::TimedOut(_) => Delivery::Unknown,
             Self::TooLarge(_) | Self::Unreadable(_) | Self::Rpc { .. } => Delivery::Answered,
         }
     }
 
-    /// `mask` removes secrets, and comes before the cut so that no half of one is left.
-    pub fn into_error(self, server: &str, mask: impl Fn(&str) -> String) -> Error {
-        let (code, next) = match self {
-            Self::NeedsLogin => (Code::ServerAwaitingOauth, Next::Login(server.into())),
-            Self::Refused(_) => {
-                (Code::AuthRequired, Next::Advice("Check the credentials that are configured for it.".into()))
-            }
-            Self::TimedOut(_) => (
-                Code::RequestTimeout,
-                Next::Advice(
-                    "Check whether it took effect. To allow longer, raise the timeout or the server's requestTimeout."
-                        .into(),
-                ),
-            ),
-            Self::TooLarge(_) => {
-                (Code::LimitExceeded, Next::Advice("Ask for less, or raise maxMessageBytes in the config.".into()))
-            }
-            Self::Rpc { .. } | Self::Unreadable(_) => (Code::BackendError, Next::Logs(server.into())),
-            _ => (Code::TransportError, Next::Logs(server.into())),
-        };
+    /// Whether the connection can take no more requests, so that a new one must be made.
+    pub fn ends_connection(&self) -> bool {
+        matches!(
+            self,
+            Self::Unreachable(_)
+                | Self::SessionRefused(_)
+                | Self::NeedsLogin
+                | Self::CredentialsRefused(_)
+        )
+    }
+
+    /// Words it for the caller. `mask` removes secrets before the text is cut, so that no half
+    /// of one is left.
+    pub fn to_error(&self, server: &str, mask: impl Fn(&str) -> String) -> Error {
         let cause = mask(&self.to_string());
-        code.because(format!("Server `{server}` {}", text::clip(&cause, 4000)))
-            .next(next)
-            .delivered(self.delivery())
+        let message = format!("Server `{server}` {}", text::clip(&cause, 4000));
+        match self {
+            Self::NeedsLogin => Code::ServerAwaitingOauth
+                .because(message)
+                .next(Next::Login(server.into())),
+            Self::CredentialsRefused(_) => Code::AuthRequired
+                .because(message)
+                .advice("Check the credentials that are configured for it."),
+            Self::TimedOut(_) => Code::RequestTimeout.because(message).advice(
+                "Check whether it took effect. To allow longer, raise the timeout or the server's \
+                 requestTimeout.",
+            ),
+            Self::TooLarge(_) => Code::LimitExceeded
+                .because(message)
+                .advice("Ask for less, or raise maxMessageBytes in the config."),
+            Self::SessionRefused(_) | Self::TokenRefused => {
+                Code::TransportError.because(message).advice(
+                    "Check whether it took effect. The next call renews the session or the token.",
+                )
+            }
+            Self::Rpc { .. } | Self::Unreadable(_) => Code::BackendError
+                .because(message)
+                .next(Next::Logs(server.into())),
+            Self::Unreachable(_) | Self::Status(_) | Self::Broken(_) => Code::TransportError
+                .because(message)
+                .next(Next::Logs(server.into())),
+        }
     }
 }
 
@@ -99,9 +130,12 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Unreachable(cause) => write!(f, "cannot be reached: {cause}"),
-            Self::SessionExpired => write!(f, "has ended its session"),
+            Self::SessionRefused(how) => write!(f, "{how}"),
+            Self::TokenRefused => write!(f, "refused our token (HTTP 401)"),
             Self::NeedsLogin => write!(f, "asks for authorization"),
-            Self::Refused(status) => write!(f, "refused our credentials (HTTP {status})"),
+            Self::CredentialsRefused(status) => {
+                write!(f, "refused our credentials (HTTP {status})")
+            }
             Self::Status(status) => write!(f, "answered HTTP {status}"),
             Self::Broken(cause) => write!(f, "broke off: {cause}"),
             Self::TimedOut(limit) => write!(f, "did not answer within {} ms", limit.as_millis()),
@@ -116,3 +150,30 @@ impl fmt::Display for Fault {
 }
 
 impl std::error::Error for Fault {}
+
+/// Why a call that had a permit got no response.
+///
+/// An [`Error`] does not convert into this by itself, so whoever fails a call has to say how far
+/// it got.
+pub enum Failure {
+    /// Nothing was written, because something changed after the gate. The engine gates it again.
+    Stale,
+    /// It left, and the server refused the session or the token. A read-only call may go again.
+    Refused(Error),
+    /// It has failed for good.
+    Final(Error, Delivery),
+}
+
+impl Failure {
+    pub fn not_sent(error: Error) -> Self {
+        Self::Final(error, Delivery::NotSent)
+    }
+
+    /// Classifies a fault. `error` is that fault as the caller should read it.
+    pub fn of_fault(fault: &Fault, error: Error) -> Self {
+        match fault {
+            Fault::SessionRefused(_) | Fault::TokenRefused => Self::Refused(error),
+            _ => Self::Final(error, fault.delivery()),
+        }
+    }
+}

@@ -1,21 +1,28 @@
-//! Finds the transport and the protocol era that a server speaks.
+//! Making a connection: finding the transport and the protocol era that a server speaks.
 
 use std::sync::Arc;
 
-use rmcp::model::{ProtocolVersion, ServerPeerInfo};
+use rmcp::RoleClient;
+use rmcp::model::{
+    ClientJsonRpcMessage, GetMeta, JsonRpcMessage, NumberOrString, ProtocolVersion,
+    ServerJsonRpcMessage,
+};
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt};
 use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
 
 use super::child::Child;
+use super::connection::Transport;
+use super::endpoint::Post;
+use super::handler::Handler;
 use super::inbox::Inbox;
 use super::legacy_sse::LegacySse;
-use super::lifecycle::{Handler, Wire};
 use super::streamable::Streamable;
-use super::transport::Transport;
-use super::{Connection, Endpoint, Fault, Log};
+use super::{Connection, Endpoint, Fault, Log, SavedSession};
 use crate::config::{Definition, Launch, Paths, Process, Protocol, TransportKind};
-use crate::json::Object;
-use crate::sync::lock;
+use crate::json::{Json, Object};
+use crate::jsonrpc::Frame;
+use crate::sync::{in_background, lock};
 
 /// One way to connect. The one that worked is remembered, so that the next start takes no detour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,14 +34,7 @@ pub enum Route {
     LegacySse,
 }
 
-/// An HTTP session that another process can take up.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct SavedSession {
-    pub session_id: String,
-    pub server: ServerPeerInfo,
-}
-
+/// Everything that it takes to connect to one server.
 pub enum Dialer<'a> {
     Process {
         definition: &'a Definition,
@@ -44,18 +44,21 @@ pub enum Dialer<'a> {
     Web {
         endpoint: Endpoint,
         message_limit: usize,
+        /// What to add to the `_meta` of `initialize`.
         greeting: Object,
-        proposed_session: Option<String>,
+        /// The id of a session to take up, or to propose in the handshake.
+        session: Option<String>,
     },
 }
 
 impl<'a> Dialer<'a> {
+    /// Connects to a backend, trying the `remembered` route first.
     pub async fn connect_backend(
         definition: &'a Definition,
         remembered: Option<Route>,
         paths: &Paths,
         log: Arc<Log>,
-    ) -> Result<(Connection, Route), Fault> {
+    ) -> Result<(Arc<Connection>, Route), Fault> {
         let dialer = match &definition.launch {
             Launch::Process(process) => Self::Process {
                 definition,
@@ -63,13 +66,16 @@ impl<'a> Dialer<'a> {
                 log,
             },
             Launch::Web(web) => {
-                let endpoint = Endpoint::of_backend(web, &definition.ambient, paths)
-                    .map_err(Fault::Unreachable)?;
+                let web = web.clone();
+                let variables = definition.ambient.clone();
+                let paths = paths.clone();
+                let endpoint =
+                    in_background(move || Endpoint::of_backend(&web, &variables, &paths)).await;
                 Self::Web {
-                    endpoint,
+                    endpoint: endpoint.map_err(Fault::Unreachable)?,
                     message_limit: definition.message_limit,
                     greeting: Object::default(),
-                    proposed_session: None,
+                    session: None,
                 }
             }
         };
@@ -81,26 +87,50 @@ impl<'a> Dialer<'a> {
             .map_err(|_| Fault::TimedOut(limit))?
     }
 
-    /// Tries each route afresh, since a server may not survive the wrong one. The first fault is the telling one.
-    pub async fn connect(&self, routes: &[Route]) -> Result<(Connection, Route), Fault> {
-        let mut first = None;
+    /// Tries each route afresh, since a server may not survive the wrong one.
+    /// If all fail, the first route's fault is reported, because that route is the likeliest.
+    pub async fn connect(&self, routes: &[Route]) -> Result<(Arc<Connection>, Route), Fault> {
+        let mut first_fault = None;
         for route in routes {
             match self.try_route(*route).await {
                 Ok(connection) => return Ok((connection, *route)),
-                Err(fault @ (Fault::Unreachable(_) | Fault::NeedsLogin | Fault::Refused(_))) => {
-                    return Err(fault);
-                }
-                Err(fault) => first = first.or(Some(fault)),
+                Err(
+                    fault @ (Fault::Unreachable(_)
+                    | Fault::NeedsLogin
+                    | Fault::CredentialsRefused(_)),
+                ) => return Err(fault),
+                Err(fault) => first_fault = first_fault.or(Some(fault)),
             }
         }
-        Err(first.unwrap_or(Fault::Unreachable(
+        Err(first_fault.unwrap_or(Fault::Unreachable(
             "the SSE transport has no modern protocol".into(),
         )))
     }
 
-    async fn try_route(&self, route: Route) -> Result<Connection, Fault> {
+    /// Takes up a session without a handshake. If it has expired, the first request will say so.
+    pub async fn resume(
+        endpoint: Endpoint,
+        message_limit: usize,
+        saved: SavedSession,
+    ) -> Result<Arc<Connection>, Fault> {
+        let dialer = Self::Web {
+            endpoint,
+            message_limit,
+            greeting: Object::default(),
+            session: Some(saved.session_id),
+        };
+        let wire = dialer.open(Route::Legacy).await?;
+        let transport = wire.transport.clone();
+        let inbox = wire.inbox.clone();
+        *lock(&inbox.version) = Some(saved.server.protocol_version.clone());
+        let service = rmcp::service::serve_directly(Handler, wire, Some(saved.server));
+        Ok(Connection::new(service, transport, inbox))
+    }
+
+    async fn try_route(&self, route: Route) -> Result<Arc<Connection>, Fault> {
         let wire = self.open(route).await?;
-        let (transport, inbox) = (wire.transport.clone(), wire.inbox.clone());
+        let transport = wire.transport.clone();
+        let inbox = wire.inbox.clone();
         let lifecycle = match route {
             Route::Modern => ClientLifecycleMode::Discover {
                 preferred_versions: vec![ProtocolVersion::V_2026_07_28],
@@ -111,21 +141,6 @@ impl<'a> Dialer<'a> {
             Ok(service) => Ok(Connection::new(service, transport, inbox)),
             Err(error) => Err(explain(error, transport).await),
         }
-    }
-
-    /// Takes up a session without a handshake. If it has expired, the first request will say so.
-    pub async fn resume(&self, session: SavedSession) -> Result<Connection, Fault> {
-        let wire = self.open(Route::Legacy).await?;
-        let (transport, inbox) = (wire.transport.clone(), wire.inbox.clone());
-        if let Transport::Streamable(http) = &transport {
-            *lock(&http.session) = Some(session.session_id);
-            *lock(&inbox.version) = Some(session.server.protocol_version.clone());
-        }
-        Ok(Connection::new(
-            rmcp::service::serve_directly(Handler, wire, Some(session.server)),
-            transport,
-            inbox,
-        ))
     }
 
     async fn open(&self, route: Route) -> Result<Wire, Fault> {
@@ -148,26 +163,24 @@ impl<'a> Dialer<'a> {
                 },
                 _,
             ) => Transport::Child(
-                Child::spawn(definition, process, inbox.clone(), log.clone())?.into(),
-            ),
-            (Self::Web { endpoint, .. }, Route::LegacySse) => Transport::LegacySse(
-                LegacySse::open(endpoint.clone(), inbox.clone())
+                Child::spawn(definition, process, inbox.clone(), log.clone())
                     .await?
                     .into(),
             ),
+            (Self::Web { endpoint, .. }, Route::LegacySse) => {
+                Transport::LegacySse(LegacySse::open(endpoint, inbox.clone()).await?.into())
+            }
             (Self::Web { endpoint, .. }, Route::Modern) => {
                 *lock(&inbox.version) = Some(ProtocolVersion::V_2026_07_28);
                 Transport::Streamable(Streamable::new(endpoint.clone(), inbox.clone(), None).into())
             }
             (
                 Self::Web {
-                    endpoint,
-                    proposed_session,
-                    ..
+                    endpoint, session, ..
                 },
                 Route::Legacy,
             ) => Transport::Streamable(
-                Streamable::new(endpoint.clone(), inbox.clone(), proposed_session.clone()).into(),
+                Streamable::new(endpoint.clone(), inbox.clone(), session.clone()).into(),
             ),
         };
         Ok(Wire {
@@ -179,25 +192,26 @@ impl<'a> Dialer<'a> {
     }
 }
 
-/// `initialize` comes first. A newer server refuses it at once, whereas an older one may meet
+/// Returns the routes to try, in order.
+///
+/// `initialize` comes first, because a newer server refuses it at once. An older one may meet
 /// `server/discover` by exiting or with silence, which only a long wait would tell from a slow start.
 fn routes(definition: &Definition) -> Vec<Route> {
     let mut routes = match &definition.launch {
         Launch::Web(web) if web.transport == Some(TransportKind::Sse) => vec![Route::LegacySse],
-        Launch::Web(web)
-            if web.transport.is_none()
-                && web.url.path().trim_end_matches('/').ends_with("/sse") =>
-        {
-            vec![Route::LegacySse, Route::Legacy, Route::Modern]
-        }
         Launch::Web(web) if web.transport.is_none() => {
-            vec![Route::Legacy, Route::Modern, Route::LegacySse]
+            if web.url.path().trim_end_matches('/').ends_with("/sse") {
+                vec![Route::LegacySse, Route::Legacy, Route::Modern]
+            } else {
+                vec![Route::Legacy, Route::Modern, Route::LegacySse]
+            }
         }
         _ => vec![Route::Legacy, Route::Modern],
     };
-    routes.retain(|route| {
-        definition.protocol == Protocol::Auto
-            || (definition.protocol == Protocol::Modern) == (*route == Route::Modern)
+    routes.retain(|route| match definition.protocol {
+        Protocol::Auto => true,
+        Protocol::Legacy => *route != Route::Modern,
+        Protocol::Modern => *route == Route::Modern,
     });
     routes
 }
@@ -208,12 +222,12 @@ async fn explain(error: ClientInitializeError, transport: Transport) -> Fault {
     };
     match (error, transport) {
         (ConnectionClosed(_) | TransportError { .. }, Transport::Child(child)) => {
-            Fault::Broken(child.ending.clone().await)
+            Fault::Broken(child.ended().await + &child.last_words())
         }
-        (TransportError { error, .. }, _) => error
-            .error
-            .downcast()
-            .map_or_else(|other| Fault::Broken(other.to_string()), |fault| *fault),
+        (TransportError { error, .. }, _) => match error.error.downcast() {
+            Ok(fault) => *fault,
+            Err(other) => Fault::Broken(other.to_string()),
+        },
         (JsonRpcError(error), _) => Fault::Rpc {
             code: error.code.0.into(),
             message: error.message.into(),
@@ -222,5 +236,65 @@ async fn explain(error: ClientInitializeError, transport: Transport) -> Fault {
             Fault::Broken(error.to_string())
         }
         _ => Fault::Unreadable("it is no MCP handshake"),
+    }
+}
+
+/// Presents any of our transports to rmcp as its own. Dropping it closes the connection.
+struct Wire {
+    transport: Transport,
+    inbox: Arc<Inbox>,
+    incoming: mpsc::Receiver<ServerJsonRpcMessage>,
+    greeting: Object,
+}
+
+impl rmcp::transport::Transport<RoleClient> for Wire {
+    type Error = Fault;
+
+    fn send(
+        &mut self,
+        mut message: ClientJsonRpcMessage,
+    ) -> impl Future<Output = Result<(), Fault>> + Send + 'static {
+        let mut post = Post::default();
+        match &mut message {
+            JsonRpcMessage::Request(call) => {
+                if call.request.method() == "initialize" {
+                    for (key, value) in self.greeting.iter() {
+                        call.request
+                            .get_meta_mut()
+                            .insert(key.into(), value.to_value());
+                    }
+                }
+                if let NumberOrString::Number(id) = call.id {
+                    post.id = Some(id);
+                }
+                post.method = Some(call.request.method().into());
+            }
+            JsonRpcMessage::Notification(note) => {
+                post.method = Some(note.notification.method().into())
+            }
+            _ => {}
+        }
+        self.transport
+            .clone()
+            .send(Frame::default().json(&Json::of(&message)), post)
+    }
+
+    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
+        tokio::select! {
+            biased;
+            message = self.incoming.recv() => message,
+            () = self.inbox.closed.cancelled() => None,
+        }
+    }
+
+    async fn close(&mut self) -> Result<(), Fault> {
+        self.inbox.closed.cancel();
+        Ok(())
+    }
+}
+
+impl Drop for Wire {
+    fn drop(&mut self) {
+        self.inbox.closed.cancel();
     }
 }

@@ -2,54 +2,57 @@
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use futures_channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use rmcp::model::{ErrorData, ProtocolVersion, ServerJsonRpcMessage};
 use rustc_hash::FxHashMap;
-use tokio::sync::Notify;
+use tokio::process::ChildStdout;
+use tokio::sync::{Notify, mpsc};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::Fault;
-use crate::id;
+use crate::api::CallerId;
 use crate::json::{Json, Object};
-use crate::jsonrpc::lines::{self, Line};
+use crate::jsonrpc::lines::{self, Line, LineReader, SizeLimit};
 use crate::jsonrpc::{Frame, Incoming, Malformed, Message};
 use crate::sync::lock;
+use crate::{id, limits, os};
 
-/// For this long, a question may still belong to a cancelled call.
+/// For this long after a call was given up, a question may still be meant for it.
 const DOUBT: Duration = Duration::from_secs(30);
 /// The ids below this are rmcp's, which counts from zero.
 const OWN_IDS: i64 = 1 << 24;
 
 /// What reaches a request while it waits.
 pub enum Arrival {
-    Done(Result<Object, Fault>),
+    Response(Result<Object, Fault>),
     Progress(Object),
     Question { id: Json, params: Object },
 }
 
-/// Whether a request can be the reason for a server's question.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Questions {
-    Impossible,
-    Possible,
-    Asked,
+/// A request that has no response yet.
+struct Waiter {
+    arrivals: mpsc::Sender<Arrival>,
+    /// Who would get its questions. toolspan's own requests have nobody.
+    caller: Option<CallerId>,
 }
 
-struct Waiter {
-    arrivals: UnboundedSender<Arrival>,
-    questions: Questions,
+impl Waiter {
+    /// Delivers progress or a question, unless that would leave no room for the response.
+    fn offer(&self, arrival: Arrival) -> bool {
+        self.arrivals.capacity() > 1 && self.arrivals.try_send(arrival).is_ok()
+    }
 }
 
 pub struct Inbox {
     waiters: Mutex<FxHashMap<i64, Waiter>>,
     next_id: AtomicI64,
-    /// When a call was last given up while the server might yet ask something for it.
-    abandoned_at: Mutex<Option<Instant>>,
-    to_rmcp: UnboundedSender<ServerJsonRpcMessage>,
-    pub message_limit: usize,
-    /// Unknown until an `initialize` is answered.
+    /// When each caller last gave up a call.
+    abandoned: Mutex<FxHashMap<CallerId, Instant>>,
+    to_rmcp: mpsc::Sender<ServerJsonRpcMessage>,
+    pub message_limit: SizeLimit,
+    /// The revision in use. It is unknown until `initialize` has been answered.
     pub version: Mutex<Option<ProtocolVersion>>,
     pub tools_changed: Notify,
     /// Cancelled when the connection ends, from either side.
@@ -57,16 +60,18 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    pub fn new(message_limit: usize) -> (Self, UnboundedReceiver<ServerJsonRpcMessage>) {
-        let (to_rmcp, for_rmcp) = unbounded();
-        // Commands that share a cached session must not share ids. These also fit a server's 32-bit integers.
+    /// Returns the inbox, and the messages that it passes on to rmcp.
+    pub fn new(message_limit: usize) -> (Self, mpsc::Receiver<ServerJsonRpcMessage>) {
+        let (to_rmcp, for_rmcp) = mpsc::channel(limits::REQUESTS_IN_FLIGHT);
+        // Commands that share a saved session must not share ids, so each starts at a random one.
+        // The ids still fit a server's 32-bit integers.
         let first_id = OWN_IDS + (id::fingerprint(id::random(8)) % (1 << 30)) as i64;
         let inbox = Self {
             waiters: Mutex::default(),
             next_id: first_id.into(),
-            abandoned_at: Mutex::default(),
+            abandoned: Mutex::default(),
             to_rmcp,
-            message_limit,
+            message_limit: message_limit.into(),
             version: Mutex::default(),
             tools_changed: Notify::new(),
             closed: CancellationToken::new(),
@@ -74,17 +79,11 @@ impl Inbox {
         (inbox, for_rmcp)
     }
 
-    /// The id for a new request, and what will arrive for it.
-    pub fn expect(&self, questions: Questions) -> (i64, UnboundedReceiver<Arrival>) {
-        let (id, (arrivals, receiver)) =
-            (self.next_id.fetch_add(1, Ordering::Relaxed), unbounded());
-        lock(&self.waiters).insert(
-            id,
-            Waiter {
-                arrivals,
-                questions,
-            },
-        );
+    /// Returns the id for a new request, and a channel for what arrives under that id.
+    pub fn expect(&self, caller: Option<CallerId>) -> (i64, mpsc::Receiver<Arrival>) {
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        let (arrivals, receiver) = mpsc::channel(limits::QUEUED_EVENTS);
+        lock(&self.waiters).insert(id, Waiter { arrivals, caller });
         (id, receiver)
     }
 
@@ -93,108 +92,112 @@ impl Inbox {
         let Some(waiter) = lock(&self.waiters).remove(&id) else {
             return false;
         };
-        if waiter.questions == Questions::Possible {
-            *lock(&self.abandoned_at) = Some(Instant::now());
+        if let Some(caller) = waiter.caller {
+            let mut abandoned = lock(&self.abandoned);
+            abandoned.retain(|_, at| at.elapsed() < DOUBT);
+            abandoned.insert(caller, Instant::now());
         }
         true
     }
 
-    /// `stream` is the request on whose HTTP response the line came. Returns whether that is answered now.
-    pub async fn receive(&self, line: Line, stream: Option<i64>) -> bool {
-        let answers_stream = |message| {
-            self.route(message, stream)
-                .is_some_and(|id| Some(id) == stream)
-        };
-        let Some(batch) = line.batch() else {
-            return answers_stream(line.message().await);
-        };
-        batch
-            .iter()
-            .filter(|item| answers_stream(Message::parse(item.bytes())))
-            .count()
-            > 0
+    /// Routes each line of a child's stdout, until that ends.
+    pub async fn read_pipe(&self, stdout: ChildStdout) {
+        let mut lines = LineReader::new(stdout, self.message_limit.clone());
+        while let Some(line) = lines.next().await {
+            if matches!(&line, Line::Whole(bytes) if bytes.len() >= limits::LARGE) {
+                os::widen_pipe(lines.source());
+            }
+            self.receive(line, None).await;
+        }
+        self.closed.cancel();
     }
 
-    /// Gives a response to whoever made the request.
-    pub fn answer(&self, id: i64, outcome: Result<Object, Json>) {
+    /// Routes one line. `stream` is the request on whose HTTP response it came, if any.
+    /// Returns whether the line held the response to that request.
+    pub async fn receive(&self, line: Line, stream: Option<i64>) -> bool {
+        let messages = match line.batch() {
+            Some(batch) => batch
+                .iter()
+                .map(|item| Message::parse(item.bytes()))
+                .collect(),
+            None => vec![line.message().await],
+        };
+        let mut has_responded = false;
+        for message in messages {
+            let responds_to = self.route(message, stream);
+            has_responded |= stream.is_some() && responds_to == stream;
+        }
+        has_responded
+    }
+
+    /// Gives a response to whoever made the request. One for an abandoned request goes nowhere.
+    pub fn respond(&self, id: i64, response: Result<Object, Fault>) {
         if id < OWN_IDS {
-            self.answer_rmcp(id, outcome);
-        } else {
-            self.finish(id, outcome.map_err(|error| Fault::of_rpc_error(&error)));
+            self.respond_to_rmcp(id, response);
+        } else if let Some(waiter) = lock(&self.waiters).remove(&id) {
+            let _ = waiter.arrivals.try_send(Arrival::Response(response));
         }
     }
 
-    /// Returns the id that the message answers.
+    /// Returns the id of the request that the message responds to, if it is a response.
     fn route(&self, message: Result<Message, Malformed>, stream: Option<i64>) -> Option<i64> {
-        match message {
-            Ok(Message::Response { id, outcome }) => {
-                let id = number(&id).or(stream)?;
-                self.answer(id, outcome);
-                return Some(id);
-            }
+        let (id, response) = match message {
+            Ok(Message::Response { id, outcome }) => (
+                number(&id).or(stream)?,
+                outcome.map_err(|error| Fault::of_rpc_error(&error)),
+            ),
             Err(Malformed {
                 id: Some(id),
                 is_request: false,
                 reason,
             }) => {
-                let id = number(&id)?;
                 let fault = match reason {
-                    lines::TOO_LONG => Fault::TooLarge(self.message_limit),
+                    lines::TOO_LONG => Fault::TooLarge(self.message_limit.get()),
                     _ => Fault::Unreadable(reason),
                 };
-                if id < OWN_IDS {
-                    self.answer_rmcp(
-                        id,
-                        Err(Json::of(&ErrorData::parse_error(fault.to_string(), None))),
-                    );
-                } else {
-                    self.finish(id, Err(fault));
-                }
-                return Some(id);
+                (number(&id)?, Err(fault))
             }
-            Ok(Message::Notification { method, params }) => self.notify(&method, params),
-            Ok(Message::Request(request)) => self.ask(request, stream),
-            Err(_) => {}
-        }
-        None
+            Ok(Message::Notification { method, params }) => {
+                self.notify(&method, params);
+                return None;
+            }
+            Ok(Message::Request(request)) => {
+                self.ask(request, stream);
+                return None;
+            }
+            Err(_) => return None,
+        };
+        self.respond(id, response);
+        Some(id)
     }
 
-    /// A late answer to a request that was given up goes nowhere.
-    pub fn finish(&self, id: i64, outcome: Result<Object, Fault>) {
-        if let Some(waiter) = lock(&self.waiters).remove(&id) {
-            let _ = waiter.arrivals.unbounded_send(Arrival::Done(outcome));
-        }
-    }
-
-    fn answer_rmcp(&self, id: i64, outcome: Result<Object, Json>) {
+    fn respond_to_rmcp(&self, id: i64, response: Result<Object, Fault>) {
         let id = Json::of(&id);
-        match outcome {
+        let error = match response {
             Ok(result) => {
                 let mut version = lock(&self.version);
-                *version = version
-                    .take()
-                    .or_else(|| result.get("protocolVersion")?.decode());
-                self.pass_on(Frame::result(&id, &result));
+                if version.is_none() {
+                    *version = result.get("protocolVersion").and_then(Json::decode);
+                }
+                return self.pass_on(Frame::result(&id, &result));
             }
-            Err(error) => {
-                let error = error
-                    .decode()
-                    .unwrap_or_else(|| ErrorData::internal_error(error.to_string(), None));
-                self.pass_on(Frame::error(Some(&id), &error));
+            Err(Fault::Rpc { code, message }) => {
+                ErrorData::new(rmcp::model::ErrorCode(code as i32), message, None)
             }
-        }
+            Err(fault) => ErrorData::parse_error(fault.to_string(), None),
+        };
+        self.pass_on(Frame::error(Some(&id), &error));
     }
 
     fn notify(&self, method: &str, params: Object) {
         match method {
             "notifications/progress" => {
-                let waiters = lock(&self.waiters);
-                if let Some(waiter) = params
-                    .get("progressToken")
-                    .and_then(number)
-                    .and_then(|id| waiters.get(&id))
+                // Each request's progress token is its id.
+                let id = params.get("progressToken").and_then(number);
+                if let Some(id) = id
+                    && let Some(waiter) = lock(&self.waiters).get(&id)
                 {
-                    let _ = waiter.arrivals.unbounded_send(Arrival::Progress(params));
+                    waiter.offer(Arrival::Progress(params));
                 }
             }
             "notifications/tools/list_changed" => self.tools_changed.notify_one(),
@@ -205,34 +208,50 @@ impl Inbox {
         }
     }
 
-    /// Over stdio a question does not say which call it is for. Unless only one can be meant,
-    /// it goes to rmcp, which declines it: a guess could put it to the wrong person.
-    fn ask(&self, Incoming { id, method, params }: Incoming, stream: Option<i64>) {
-        let is_in_doubt =
-            stream.is_none() && lock(&self.abandoned_at).is_some_and(|at| at.elapsed() < DOUBT);
-        let mut waiters = lock(&self.waiters);
-        let mut askable = waiters.iter_mut().filter(|(id, waiter)| {
-            waiter.questions != Questions::Impossible && stream.is_none_or(|stream| stream == **id)
-        });
-        match (method.as_str(), askable.next(), askable.next()) {
-            ("elicitation/create", Some((_, waiter)), None) if !is_in_doubt => {
-                waiter.questions = Questions::Asked;
-                let _ = waiter
-                    .arrivals
-                    .unbounded_send(Arrival::Question { id, params });
+    /// Gives a server's question to the call that it is meant for.
+    /// rmcp gets every other request, and declines a question that has no certain call.
+    fn ask(&self, request: Incoming, stream: Option<i64>) {
+        let Incoming { id, method, params } = request;
+        if method == "elicitation/create" {
+            let waiters = lock(&self.waiters);
+            let waiter = match stream {
+                Some(stream) => waiters
+                    .get(&stream)
+                    .filter(|waiter| waiter.caller.is_some()),
+                None => self.only_possible_waiter(&waiters),
+            };
+            let question = Arrival::Question {
+                id: id.clone(),
+                params: params.clone(),
+            };
+            if waiter.is_some_and(|waiter| waiter.offer(question)) {
+                return;
             }
-            _ => self.pass_on(Frame::request(&id, &method, &params)),
         }
+        self.pass_on(Frame::request(&id, &method, &params));
+    }
+
+    /// Finds the call behind a question that does not say which it is for, as over stdio.
+    ///
+    /// A guess could show it to the wrong person. So there must be exactly one call in flight,
+    /// and no other caller may have just given one up.
+    fn only_possible_waiter<'a>(&self, waiters: &'a FxHashMap<i64, Waiter>) -> Option<&'a Waiter> {
+        let mut calls = waiters.values().filter(|waiter| waiter.caller.is_some());
+        let only = calls.next()?;
+        let may_be_anothers = lock(&self.abandoned)
+            .iter()
+            .any(|(caller, at)| Some(*caller) != only.caller && at.elapsed() < DOUBT);
+        (calls.next().is_none() && !may_be_anothers).then_some(only)
     }
 
     fn pass_on(&self, frame: Frame) {
         if let Ok(message) = serde_json::from_slice(&frame.into_bytes()) {
-            let _ = self.to_rmcp.unbounded_send(message);
+            let _ = self.to_rmcp.try_send(message);
         }
     }
 }
 
-/// Our ids are numbers, which some servers send back as strings or as `123.0`.
+/// Reads an id of ours. They are numbers, which some servers send back as strings or as `123.0`.
 pub fn number(id: &Json) -> Option<i64> {
     id.as_str()
         .trim_matches('"')

@@ -3,31 +3,29 @@
 use std::sync::Arc;
 
 use futures_util::StreamExt;
+use reqwest::Client;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 
+use super::endpoint::{Endpoint, Post, Repeat};
 use super::inbox::Inbox;
-use super::{Endpoint, Fault, web};
+use super::{Fault, web};
 use crate::jsonrpc::Frame;
 use crate::jsonrpc::lines::Line;
 
 pub struct LegacySse {
-    endpoint: Endpoint,
-    messages: url::Url,
+    /// Where messages are posted. The stream's first event names it.
+    pub messages: Endpoint,
 }
 
 impl LegacySse {
-    pub async fn open(endpoint: Endpoint, inbox: Arc<Inbox>) -> Result<Self, Fault> {
-        let response = endpoint
-            .send(|client| {
-                client
-                    .get(endpoint.url.clone())
-                    .header(ACCEPT, "text/event-stream")
-            })
-            .await?;
+    /// Opens the stream, and starts a task that routes its events to the inbox.
+    pub async fn open(endpoint: &Endpoint, inbox: Arc<Inbox>) -> Result<Self, Fault> {
+        let get = |client: &Client, url| client.get(url).header(ACCEPT, "text/event-stream");
+        let response = endpoint.send(Repeat::Allowed, get).await?;
         if !response.status().is_success() || !web::is_event_stream(&response) {
             return Err(Fault::Status(response.status().as_u16()));
         }
-        let mut events = web::events(response, inbox.message_limit);
+        let mut events = web::events(response, inbox.message_limit.clone());
         let address = loop {
             let event = events
                 .next()
@@ -37,13 +35,9 @@ impl LegacySse {
                 break String::from_utf8_lossy(&event.data).into_owned();
             }
         };
-        // Our credentials go to this address, so it must not lead elsewhere.
-        let messages = endpoint
-            .url
-            .join(address.trim())
-            .ok()
-            .filter(|url| url.origin() == endpoint.url.origin());
-        let messages = messages.ok_or(Fault::Unreadable("its endpoint is at another origin"))?;
+        let url = endpoint
+            .resolve(&address)
+            .ok_or(Fault::Unreadable("its endpoint is at another origin"))?;
         tokio::spawn(async move {
             while let Some(Some(Ok(event))) = inbox.closed.run_until_cancelled(events.next()).await
             {
@@ -51,20 +45,24 @@ impl LegacySse {
             }
             inbox.closed.cancel();
         });
-        Ok(Self { endpoint, messages })
+        Ok(Self {
+            messages: endpoint.at(url),
+        })
     }
 
-    pub async fn send(&self, frame: Frame) -> Result<(), Fault> {
+    pub async fn send(&self, frame: Frame, post: Post) -> Result<(), Fault> {
         let body = frame.into_bytes();
-        let post = |client: &reqwest::Client| {
+        let build = |client: &Client, url| {
             client
-                .post(self.messages.clone())
+                .post(url)
                 .header(CONTENT_TYPE, "application/json")
                 .body(body.clone())
         };
-        match self.endpoint.send(post).await?.status() {
-            status if status.is_success() => Ok(()),
-            status => Err(Fault::Status(status.as_u16())),
+        let status = self.messages.send(post.repeat(), build).await?.status();
+        if status.is_success() {
+            Ok(())
+        } else {
+            Err(Fault::Status(status.as_u16()))
         }
     }
 }

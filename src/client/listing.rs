@@ -1,65 +1,102 @@
 //! Collecting a server's tools from all of its pages.
 
 use std::collections::HashSet;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::{Connection, Fault, Outgoing};
-use crate::api::Link;
 use crate::catalog::Listing;
 use crate::json::{Json, Object};
 use crate::limits;
-use crate::sync::in_background_if_large;
+use crate::sync::{in_background, in_background_if_large};
 
-impl Connection {
-    /// Walks every page. Only a failure on the first is an error: after it, the listing says what is missing.
-    pub async fn list_tools(&self, timeout: Duration) -> Result<Listing, Fault> {
-        let (mut tools, mut cursors, mut bytes) = (Vec::new(), HashSet::new(), 0);
-        let (mut params, deadline) = (Object::default(), Instant::now() + timeout);
-        let gap = loop {
-            let request =
-                Outgoing::list(params, deadline.saturating_duration_since(Instant::now()));
-            let page = match self.request(&request, &Link::closed()).await {
-                Ok(page) => page,
-                // It serves only resources or prompts.
-                Err(Fault::Rpc { code: -32601, .. }) if cursors.is_empty() => break None,
-                Err(fault) if cursors.is_empty() => return Err(fault),
-                Err(fault) => {
-                    break Some(format!(
-                        "at page {} of its tools it {fault}",
-                        cursors.len() + 1
-                    ));
-                }
-            };
-            let Some(listed) = page.get("tools").and_then(Json::items) else {
-                break Some(format!("page {} held no list of tools", cursors.len() + 1));
-            };
-            tools.extend(listed);
-            bytes += page.size();
-            let partial = page
-                .object("_meta")
-                .and_then(|meta| meta.object("app.1mcp/capability-pagination"));
-            if partial.is_some_and(|note| note.get("partial").is_some_and(Json::is_true)) {
-                break Some("it reports that some of its servers failed to list".into());
-            }
-            let Some(cursor) = page
-                .get("nextCursor")
-                .filter(|cursor| !matches!(cursor.as_str(), "null" | "\"\""))
-            else {
-                break None;
-            };
-            if !cursors.insert(cursor.clone()) {
-                break Some("it repeated a cursor, so later tools may be missing".into());
-            } else if cursors.len() >= limits::PAGES_PER_LISTING {
-                break Some(format!(
-                    "only its first {} pages are read",
-                    limits::PAGES_PER_LISTING
-                ));
-            } else if tools.len() > limits::TOOLS_PER_SERVER || bytes > self.inbox.message_limit {
-                break Some("its list exceeds the limit".into());
-            }
-            params = Object::default().with("cursor", cursor.clone());
-        };
-        let instructions = self.server.instructions.clone();
-        Ok(in_background_if_large(bytes, || Listing::new(instructions, tools, gap)).await)
+/// Follows the cursors of a paged list, and ends a list that would go on for ever.
+#[derive(Default)]
+pub struct PageWalk {
+    cursors: HashSet<Json>,
+    /// Why some of the list may be missing.
+    pub gap: Option<String>,
+}
+
+impl PageWalk {
+    /// Returns the number of the page that is being fetched, counting from one.
+    pub fn page_number(&self) -> usize {
+        self.cursors.len() + 1
     }
+
+    /// Returns the cursor of the page after this one, or `None` if the walk is over.
+    pub fn next_cursor(&mut self, page: &Object) -> Option<Json> {
+        let cursor = page
+            .get("nextCursor")
+            .filter(|cursor| !matches!(cursor.as_str(), "null" | "\"\""))?;
+        if !self.cursors.insert(cursor.clone()) {
+            self.gap = Some("it repeated a cursor, so later tools may be missing".into());
+            return None;
+        }
+        if self.cursors.len() >= limits::PAGES_PER_LISTING {
+            self.gap = Some(format!(
+                "only its first {} pages are read",
+                limits::PAGES_PER_LISTING
+            ));
+            return None;
+        }
+        Some(cursor.clone())
+    }
+}
+
+/// Lists a server's tools. Only a failure on the first page is an error. After that, the listing
+/// says what is missing.
+pub async fn list_tools(connection: &Arc<Connection>, timeout: Duration) -> Result<Listing, Fault> {
+    let start = Instant::now();
+    let mut walk = PageWalk::default();
+    let mut params = Object::default();
+    let mut tools = Vec::new();
+    let mut bytes = 0;
+    let gap = loop {
+        let number = walk.page_number();
+        let request = Outgoing::new(
+            "tools/list",
+            params,
+            timeout.saturating_sub(start.elapsed()),
+        );
+        let page = match connection.query(&request).await {
+            Ok(page) => page,
+            // It serves only resources or prompts.
+            Err(Fault::Rpc {
+                code: Fault::METHOD_NOT_FOUND,
+                ..
+            }) if number == 1 => break None,
+            Err(fault) if number == 1 => return Err(fault),
+            Err(fault) => break Some(format!("at page {number} of its tools it {fault}")),
+        };
+        let listed = page.get("tools").cloned().unwrap_or(Json::NULL);
+        let Some(listed) = in_background_if_large(listed.size(), move || listed.items()).await
+        else {
+            break Some(format!("page {number} held no list of tools"));
+        };
+        tools.extend(listed);
+        bytes += page.size();
+        if is_partial(&page) {
+            break Some("it reports that some of its servers failed to list".into());
+        }
+        let Some(cursor) = walk.next_cursor(&page) else {
+            break walk.gap;
+        };
+        if tools.len() > limits::TOOLS_PER_SERVER || bytes > connection.message_limit() {
+            break Some("its list exceeds the limit".into());
+        }
+        params = Object::default().with("cursor", cursor);
+    };
+    let instructions = connection.server.instructions.clone();
+    Ok(in_background(|| Listing::new(instructions, tools, gap)).await)
+}
+
+/// Whether a server that gathers other servers' tools says that it could not list them all.
+fn is_partial(page: &Object) -> bool {
+    let note = page
+        .object("_meta")
+        .and_then(|meta| meta.object("app.1mcp/capability-pagination"));
+    note.is_some_and(|note| note.get("partial").is_some_and(Json::is_true))
 }

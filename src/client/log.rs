@@ -21,8 +21,15 @@ struct Lines {
 /// What a line costs besides its text, so that empty ones are bounded too.
 const LINE_OVERHEAD: usize = 32;
 
+const OWN_MARK: &str = "[toolspan]";
+
 impl Log {
-    /// `line` must be masked already.
+    /// Adds a line of toolspan's own.
+    pub fn note(&self, line: &str) {
+        self.add(&format!("{OWN_MARK} {line}"));
+    }
+
+    /// Adds a line of stderr, from which secrets must have been masked already.
     pub fn add(&self, line: &str) {
         let line = text::clip(line.trim_end(), 2000).into_owned();
         let mut lines = lock(&self.0);
@@ -53,12 +60,12 @@ impl Log {
         }
     }
 
-    /// The last few lines after `position`, to follow the sentence about a failure.
+    /// Returns the last few lines after `position`, worded to follow a sentence about a failure.
     pub fn tail(&self, position: u64) -> String {
         let lines = self.after(position.max(self.end().saturating_sub(8))).lines;
         let quoted: String = lines
             .iter()
-            .filter(|line| !line.starts_with("[toolspan]"))
+            .filter(|line| !line.starts_with(OWN_MARK))
             .map(|line| format!("\n  {}", text::clip(line, 300)))
             .collect();
         if quoted.is_empty() {

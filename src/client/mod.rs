@@ -1,30 +1,34 @@
-//! Connections to MCP servers. rmcp runs the lifecycle. Requests go beside it on the same carrier,
-//! which keeps tool lists and results as raw text and knows whether a failed request was sent.
+//! The MCP client: connections to servers, and OAuth for them.
+//!
+//! rmcp runs the handshake and subscriptions. Requests go beside it on the same transport, which
+//! keeps tool lists and results as raw text, and knows whether a failed request was sent.
 
-mod call;
 mod child;
 mod connection;
 mod credentials;
+mod elicitation;
 mod endpoint;
 mod fault;
+mod handler;
 mod handshake;
 mod inbox;
 mod legacy_sse;
-mod lifecycle;
 mod listing;
 mod log;
 mod oauth;
+mod permit;
 mod request;
 mod streamable;
-mod transport;
 pub mod web;
 
-pub use call::{Answer, Cleared};
-pub use connection::Connection;
+pub use connection::{Connection, Pending, SavedSession};
 pub use credentials::Credentials;
+pub use elicitation::InputRounds;
 pub use endpoint::Endpoint;
-pub use fault::Fault;
-pub use handshake::{Dialer, Route, SavedSession};
+pub use fault::{Failure, Fault};
+pub use handshake::{Dialer, Route};
+pub use listing::{PageWalk, list_tools};
 pub use log::Log;
 pub use oauth::{Authorizer, Denied};
-pub use request::Outgoing;
+pub use permit::{Permit, Precaution};
+pub use request::{Outgoing, Response};

@@ -1,7 +1,7 @@
 //! OAuth for backends, on rmcp's client. Only an explicit login ever involves a person.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use rmcp::transport::auth::{AuthorizationMetadata, OAuthClientConfig};
 use rmcp::transport::{
@@ -14,11 +14,12 @@ use url::Url;
 use super::credentials::{Credentials, Grant, Record, now};
 use crate::api::{Error, Result};
 use crate::config::store::Stored;
-use crate::config::{OAuth, Paths, Web};
+use crate::config::{OAuth, Paths, Web, is_loopback};
 use crate::id;
-use crate::os::files;
-use crate::sync::in_background;
+use crate::os::{Stamps, files};
+use crate::sync::{in_background, lock};
 
+/// Why no token could be had.
 pub enum Denied {
     NeedsLogin,
     /// The stored tokens are kept, since the next try may work.
@@ -55,7 +56,13 @@ pub struct Authorizer {
     paths: Paths,
     /// The client for the backend itself.
     client: reqwest::Client,
-    is_loopback: bool,
+    /// The grant as it was last read, so that a call need not wait for the file.
+    held: Mutex<Option<Held>>,
+}
+
+struct Held {
+    grant: Option<Grant>,
+    file: Stamps,
 }
 
 /// A login that waits for its redirect.
@@ -73,31 +80,49 @@ struct Flow {
 }
 
 impl Authorizer {
-    pub fn new(web: &Web, paths: &Paths, client: reqwest::Client, is_loopback: bool) -> Self {
+    pub fn new(web: &Web, paths: &Paths, client: reqwest::Client) -> Self {
         Self {
             url: web.url.clone(),
             settings: web.oauth.clone(),
             paths: paths.clone(),
             client,
-            is_loopback,
+            held: Mutex::default(),
         }
     }
 
-    /// A token to send, if there is one.
+    /// Returns the token that was last read, if there is one.
+    pub fn held_token(&self) -> Option<String> {
+        Some(lock(&self.held).as_ref()?.grant.as_ref()?.access_token())
+    }
+
+    /// Whether what is held is still what is stored, and has not expired.
+    pub fn is_current(&self) -> bool {
+        let held = lock(&self.held);
+        held.as_ref().is_some_and(|held| {
+            held.grant.as_ref().is_none_or(Grant::is_fresh) && held.file.are_current()
+        })
+    }
+
+    /// Returns the token to send, if there is one. It is renewed first if it has expired.
     pub async fn token(self: &Arc<Self>) -> Result<Option<String>, Denied> {
-        match self.record()?.grant {
-            Some(grant) if grant.is_fresh() => Ok(Some(grant.access_token())),
-            Some(grant) => match self.renew(Some(grant.access_token()), None).await {
-                // Without a refresh token, the server has the last word on this one.
-                Err(Denied::NeedsLogin) => Ok(Some(grant.access_token())),
-                renewed => renewed.map(Some),
-            },
-            None => Ok(None),
+        if self.is_current() {
+            return Ok(self.held_token());
+        }
+        let Some(grant) = self.load().await? else {
+            return Ok(None);
+        };
+        if grant.is_fresh() {
+            return Ok(Some(grant.access_token()));
+        }
+        match self.renew(Some(grant.access_token()), None).await {
+            // There is no refresh token, so let the server say whether this one still works.
+            Err(Denied::NeedsLogin) => Ok(Some(grant.access_token())),
+            renewed => renewed.map(Some),
         }
     }
 
-    /// A token other than `spent`. It runs to its end even if the caller leaves, since a rotated
-    /// refresh token that is not saved is lost.
+    /// Gets a token other than `spent`. This runs to its end even if the caller leaves, because a
+    /// rotated refresh token that is not saved is lost.
     pub async fn renew(
         self: &Arc<Self>,
         spent: Option<String>,
@@ -105,26 +130,46 @@ impl Authorizer {
     ) -> Result<String, Denied> {
         let this = self.clone();
         let renewal = tokio::spawn(async move {
-            let lock = PathBuf::from(this.key());
-            let _lock = in_background(move || files::lock("refresh", &lock)).await?;
-            let grant = match this.record()?.grant {
-                // Another call or process renewed it while we waited for the lock.
-                Some(grant) if Some(grant.access_token()) != spent => {
-                    return Ok(grant.access_token());
-                }
-                _ if this.settings.needs_no_person() => {
-                    this.exchange_client_credentials(challenge).await?
-                }
-                Some(grant) => this.refresh(grant).await?,
-                None => return Err(Denied::NeedsLogin),
+            let key = PathBuf::from(this.key());
+            let _lock = in_background(move || files::lock("refresh", &key)).await?;
+            let stored = this.load().await?;
+            // Another call or process may have renewed it while we waited for the lock.
+            if let Some(token) = this.held_token()
+                && Some(&token) != spent.as_ref()
+            {
+                return Ok(token);
+            }
+            let grant = if this.settings.needs_no_person() {
+                this.exchange_client_credentials(challenge).await?
+            } else {
+                this.refresh(stored.ok_or(Denied::NeedsLogin)?).await?
             };
-            Ok(this.keep(grant)?)
+            let keeper = this.clone();
+            let token = in_background(move || keeper.keep(grant)).await?;
+            this.load().await?;
+            Ok(token)
         });
         renewal
             .await
             .unwrap_or_else(|error| Err(Denied::Failed(error.to_string())))
     }
 
+    /// Reads the stored grant off the event loop, and holds it.
+    async fn load(self: &Arc<Self>) -> Result<Option<Grant>> {
+        let this = self.clone();
+        in_background(move || {
+            let file = Stamps::of([Credentials::path(&this.paths)]);
+            let grant = this.record()?.grant;
+            *lock(&this.held) = Some(Held {
+                grant: grant.clone(),
+                file,
+            });
+            Ok(grant)
+        })
+        .await
+    }
+
+    /// Stores what the server asked for, which tells the next login which scopes to request.
     pub async fn remember_challenge(self: &Arc<Self>, challenge: Option<String>) {
         let this = self.clone();
         let _ = in_background(move || this.change(|record| record.challenge = challenge)).await;
@@ -181,12 +226,12 @@ impl Authorizer {
             .challenge
             .and_then(|challenge| WWWAuthenticateParams::parse(&challenge, &self.url).scope);
         // Asking for one more scope must not give up those already granted.
-        let granted = record
-            .grant
-            .filter(|_| demanded.is_some())
-            .map(|grant| grant.scopes)
-            .unwrap_or_default();
-        let mut scopes = [self.settings.scopes.clone(), granted].concat();
+        let mut scopes = self.settings.scopes.clone();
+        if demanded.is_some()
+            && let Some(grant) = record.grant
+        {
+            scopes.extend(grant.scopes);
+        }
         if self.settings.scopes.is_empty() || demanded.is_some() {
             scopes.extend(flow.manager.select_scopes(demanded.as_deref(), &[]));
         }
@@ -199,11 +244,10 @@ impl Authorizer {
             .additional_fields
             .get("client_id_metadata_document_supported")
             == Some(&Value::Bool(true));
-        let known_id = self.settings.client_id.as_ref().or(self
-            .settings
-            .client_metadata_url
-            .as_ref()
-            .filter(|_| takes_url_as_id));
+        let mut known_id = self.settings.client_id.as_ref();
+        if takes_url_as_id {
+            known_id = known_id.or(self.settings.client_metadata_url.as_ref());
+        }
         let mut client = match known_id {
             Some(client_id) => OAuthClientConfig::new(client_id, redirect),
             None => {
@@ -222,7 +266,7 @@ impl Authorizer {
         })
     }
 
-    /// `redirected_to` is the address that the browser ended at.
+    /// Trades the code for tokens, and stores them. `redirected_to` is where the browser ended.
     pub async fn finish_login(&self, login: Login, redirected_to: &str) -> Result<(), Denied> {
         let callback =
             rmcp::transport::auth::AuthorizationCallback::from_redirect_url(redirected_to)?;
@@ -239,7 +283,7 @@ impl Authorizer {
         Ok(())
     }
 
-    /// Returns whether there was anything to forget.
+    /// Forgets the tokens. Returns whether there were any.
     pub fn log_out(&self) -> Result<bool> {
         Credentials::update(&self.paths, |all| {
             Ok(all
@@ -254,7 +298,7 @@ impl Authorizer {
         known: Option<AuthorizationMetadata>,
         challenge: Option<&str>,
     ) -> Result<Flow, Denied> {
-        if self.url.scheme() != "https" && !self.is_loopback {
+        if self.url.scheme() != "https" && !is_loopback(&self.url) {
             return Err(Denied::Failed(
                 "a token would cross the network unencrypted; use https".into(),
             ));
@@ -264,7 +308,7 @@ impl Authorizer {
             AuthorizationManager::new_allowing_private_addresses(self.url.clone()).await?;
         let store = InMemoryCredentialStore::new();
         manager.set_credential_store(store.clone());
-        if self.is_loopback {
+        if is_loopback(&self.url) {
             // rmcp's own client would go through a proxy.
             manager.with_client(self.client.clone())?;
         }

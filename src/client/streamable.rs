@@ -1,6 +1,5 @@
-//! The Streamable HTTP transport: one POST a message, answered in JSON or by an event stream.
+//! The Streamable HTTP transport: one POST for each message, and a response in JSON or as a stream.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -8,23 +7,24 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Method, Response, StatusCode};
+use tokio::time::{sleep, timeout};
 
+use super::endpoint::{Endpoint, Post};
 use super::inbox::{self, Inbox};
-use super::transport::Post;
-use super::{Endpoint, Fault, web};
-use crate::json::Json;
+use super::{Fault, web};
 use crate::jsonrpc::lines::Line;
-use crate::jsonrpc::{Frame, Message, headers};
+use crate::jsonrpc::{Era, Frame, Message, headers};
 use crate::sync::lock;
 
+const SECOND: Duration = Duration::from_secs(1);
+
 pub struct Streamable {
-    endpoint: Endpoint,
+    pub endpoint: Endpoint,
     inbox: Arc<Inbox>,
-    pub session: Mutex<Option<String>>,
-    calls_sent: AtomicUsize,
+    session: Mutex<Option<String>>,
 }
 
-/// Where a stream that ends early can be taken up again.
+/// Where and when a stream that ends early can be taken up again.
 struct Resumption {
     last_event: Option<String>,
     delay: Duration,
@@ -34,137 +34,134 @@ impl Default for Resumption {
     fn default() -> Self {
         Self {
             last_event: None,
-            delay: Duration::from_secs(1),
+            delay: SECOND,
         }
     }
 }
 
 impl Streamable {
+    /// `session` is one to take up, or an id to propose in the handshake.
     pub fn new(endpoint: Endpoint, inbox: Arc<Inbox>, session: Option<String>) -> Self {
         Self {
             endpoint,
             inbox,
             session: session.into(),
-            calls_sent: 0.into(),
         }
     }
 
-    fn is_modern(&self) -> bool {
-        lock(&self.inbox.version)
-            .as_ref()
-            .is_some_and(|version| !version.has_initialize())
+    pub fn session(&self) -> Option<String> {
+        lock(&self.session).clone()
     }
 
-    /// For a request, returns once its answer is in the inbox.
-    pub async fn send(&self, frame: Frame, mut post: Post<'_>) -> Result<(), Fault> {
-        match post.method.filter(|_| self.is_modern()) {
-            // Closing the request's stream has said so already.
-            Some("notifications/cancelled") => return Ok(()),
-            Some(method) => post.headers.push((headers::METHOD.into(), method.into())),
-            None => {}
-        }
-        let is_call = post.method == Some("tools/call");
-        if is_call
-            && self.calls_sent.fetch_add(1, Ordering::Relaxed) == 0
-            && self.is_session_gone().await
+    /// Posts a message. For a request, it returns once the response is in the inbox.
+    pub async fn send(&self, frame: Frame, mut post: Post) -> Result<(), Fault> {
+        if self.is_modern()
+            && let Some(method) = &post.method
         {
-            return Err(Fault::SessionExpired);
+            // Closing the request's stream has cancelled it already.
+            if method == "notifications/cancelled" {
+                return Ok(());
+            }
+            post.headers.push((headers::METHOD.into(), method.clone()));
         }
         let response = self
-            .request(Method::POST, frame.into_bytes(), &post.headers)
+            .request(Method::POST, frame.into_bytes(), &post)
             .await?;
-        if post.method == Some("initialize") {
+        if post.method.as_deref() == Some("initialize") {
             *lock(&self.session) = web::header(&response, headers::SESSION).map(Into::into);
-        } else if may_mean_expiry(response.status()) {
-            // A session that was alive just before its only call may have ended because of that call.
-            let is_suspect = is_call && self.calls_sent.load(Ordering::Relaxed) == 1;
-            if !is_suspect && self.is_session_gone().await {
-                return Err(Fault::SessionExpired);
-            }
         }
-        match post.id {
-            Some(id) if response.status().is_success() && web::is_event_stream(&response) => {
-                self.follow(response, id).await
-            }
-            Some(id) => self.read_body(response, id).await,
-            None if response.status().is_success() => Ok(()),
-            None => Err(Fault::Status(response.status().as_u16())),
-        }
-    }
-
-    /// A server may also answer 404 after the tool ran. Only if a ping gets the same was the request turned away unread.
-    async fn is_session_gone(&self) -> bool {
-        let ping = Bytes::from_static(br#"{"jsonrpc":"2.0","id":"session-check","method":"ping"}"#);
-        let has_session = lock(&self.session).is_some();
-        let asking = tokio::time::timeout(
-            Duration::from_secs(2),
-            self.request(Method::POST, ping, &[]),
-        );
-        has_session
-            && matches!(asking.await, Ok(Ok(response)) if may_mean_expiry(response.status()))
-    }
-
-    async fn read_body(&self, response: Response, id: i64) -> Result<(), Fault> {
         let status = response.status();
-        let line = Line::Whole(web::body(response, self.inbox.message_limit).await?);
-        if status.is_success() {
-            let is_answered = self.inbox.receive(line, Some(id)).await;
-            return if is_answered {
-                Ok(())
-            } else {
-                Err(Fault::Broken("its response held no answer".into()))
-            };
-        }
-        // A JSON-RPC error says more than the status. Revision 2026-07-28 gives some one in the 400s, even without an id.
-        let is_ours = |named: &Json| {
-            inbox::number(named) == Some(id) || (status.is_client_error() && self.is_modern())
-        };
-        match line.message().await {
-            Ok(Message::Response {
-                id: named,
-                outcome: Err(error),
-            }) if is_ours(&named) => {
-                self.inbox.answer(id, Err(error));
-                Ok(())
+        match post.id {
+            None if status.is_success() => Ok(()),
+            None => Err(Fault::Status(status.as_u16())),
+            Some(id) if !status.is_success() => Err(self.refusal(response, id).await),
+            Some(id) if web::is_event_stream(&response) => self.follow(response, id).await,
+            Some(id) => {
+                let body = web::body(response, self.inbox.message_limit.get()).await?;
+                if self.inbox.receive(Line::Whole(body), Some(id)).await {
+                    Ok(())
+                } else {
+                    Err(Fault::Broken("its response held no answer".into()))
+                }
             }
-            _ => Err(Fault::Status(status.as_u16())),
         }
     }
 
-    /// Reads a request's stream to its answer. Resuming asks for the rest, and sends nothing again.
-    async fn follow(&self, mut response: Response, id: i64) -> Result<(), Fault> {
-        let mut resumption = Resumption::default();
-        loop {
-            let fault = match self.read_events(response, Some(id), &mut resumption).await {
-                Ok(()) => return Ok(()),
-                Err(fault @ Fault::Broken(_)) if resumption.last_event.is_some() => fault,
-                Err(fault) => return Err(fault),
-            };
-            tokio::time::sleep(resumption.delay).await;
-            response = self.open_stream(&resumption).await.ok_or(fault)?;
-        }
-    }
-
-    /// Holds the stream on which an older server announces changes, for as long as it offers one.
+    /// Holds the stream on which a legacy server announces changes, for as long as it offers one.
     pub async fn listen(&self) {
         let mut resumption = Resumption::default();
         while let Some(response) = self.open_stream(&resumption).await {
             let _ = self.read_events(response, None, &mut resumption).await;
-            tokio::time::sleep(resumption.delay.max(Duration::from_secs(1))).await;
+            sleep(resumption.delay.max(SECOND)).await;
+        }
+    }
+
+    pub async fn end_session(&self) {
+        if self.session().is_some() {
+            let _ = timeout(
+                SECOND,
+                self.request(Method::DELETE, Bytes::new(), &Post::default()),
+            )
+            .await;
+        }
+    }
+
+    fn is_modern(&self) -> bool {
+        lock(&self.inbox.version).as_ref().map(Era::of) == Some(Era::Modern)
+    }
+
+    /// Works out what an error status means for the request `id`.
+    async fn refusal(&self, response: Response, id: i64) -> Fault {
+        let status = response.status();
+        let body = web::body(response, self.inbox.message_limit.get())
+            .await
+            .unwrap_or_default();
+        let mut fault = Fault::Status(status.as_u16());
+        // A JSON-RPC error says more than the status. In the modern era it may come without an id.
+        if let Ok(Message::Response {
+            id: named,
+            outcome: Err(error),
+        }) = Line::Whole(body).message().await
+            && (inbox::number(&named) == Some(id) || (status.is_client_error() && self.is_modern()))
+        {
+            fault = Fault::of_rpc_error(&error);
+        }
+        // The specification says 404 for an unknown session, and many servers say 400.
+        let may_mean_session = matches!(status, StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST)
+            && !matches!(
+                fault,
+                Fault::Rpc {
+                    code: Fault::METHOD_NOT_FOUND,
+                    ..
+                }
+            );
+        if may_mean_session && self.session().is_some() {
+            Fault::SessionRefused(fault.into())
+        } else {
+            fault
+        }
+    }
+
+    /// Reads a request's stream up to its response. Resuming asks for the rest of the stream, and
+    /// does not send the request again.
+    async fn follow(&self, mut response: Response, id: i64) -> Result<(), Fault> {
+        let mut resumption = Resumption::default();
+        loop {
+            let fault = match self.read_events(response, Some(id), &mut resumption).await {
+                Err(fault @ Fault::Broken(_)) if resumption.last_event.is_some() => fault,
+                ended => return ended,
+            };
+            sleep(resumption.delay).await;
+            response = self.open_stream(&resumption).await.ok_or(fault)?;
         }
     }
 
     async fn open_stream(&self, resumption: &Resumption) -> Option<Response> {
-        let headers = Vec::from_iter(
-            resumption
-                .last_event
-                .clone()
-                .map(|id| ("last-event-id".into(), id)),
-        );
-        let response = self
-            .request(Method::GET, Bytes::new(), &headers)
-            .await
-            .ok()?;
+        let mut post = Post::default();
+        if let Some(id) = &resumption.last_event {
+            post.headers.push(("last-event-id".into(), id.clone()));
+        }
+        let response = self.request(Method::GET, Bytes::new(), &post).await.ok()?;
         (response.status().is_success() && web::is_event_stream(&response)).then_some(response)
     }
 
@@ -174,65 +171,42 @@ impl Streamable {
         id: Option<i64>,
         resumption: &mut Resumption,
     ) -> Result<(), Fault> {
-        let mut events = web::events(response, self.inbox.message_limit);
+        let mut events = web::events(response, self.inbox.message_limit.clone());
         while let Some(event) = events.next().await.transpose()? {
             resumption.last_event = event.id.or(resumption.last_event.take());
             resumption.delay = event.retry.unwrap_or(resumption.delay);
             if self.inbox.receive(Line::Whole(event.data), id).await {
-                // Read to its end, the stream's connection goes back to the pool.
-                tokio::spawn(tokio::time::timeout(Duration::from_secs(1), events.count()));
+                // A stream that is read to its end gives its connection back to the pool.
+                tokio::spawn(timeout(SECOND, events.count()));
                 return Ok(());
             }
         }
         Err(Fault::Broken("its stream ended without an answer".into()))
     }
 
-    pub async fn end_session(&self) {
-        if lock(&self.session).is_some() {
-            let _ = tokio::time::timeout(
-                Duration::from_secs(1),
-                self.request(Method::DELETE, Bytes::new(), &[]),
-            )
-            .await;
-        }
-    }
-
-    async fn request(
-        &self,
-        method: Method,
-        body: Bytes,
-        extra: &[(String, String)],
-    ) -> Result<Response, Fault> {
-        let session = lock(&self.session)
-            .clone()
-            .map(|id| (headers::SESSION.to_owned(), id));
-        let version = lock(&self.inbox.version)
-            .as_ref()
-            .map(|version| (headers::VERSION.to_owned(), version.as_str().to_owned()));
-        let build = |client: &reqwest::Client| {
-            let request = client
-                .request(method.clone(), self.endpoint.url.clone())
+    async fn request(&self, method: Method, body: Bytes, post: &Post) -> Result<Response, Fault> {
+        let session = self.session();
+        let version = lock(&self.inbox.version).clone();
+        let build = |client: &reqwest::Client, url| {
+            let mut request = client
+                .request(method.clone(), url)
                 .header(ACCEPT, "application/json, text/event-stream");
-            let request = session
-                .iter()
-                .chain(&version)
-                .chain(extra)
-                .fold(request, |request, (name, value)| {
-                    request.header(name, value)
-                });
-            if body.is_empty() {
-                request
-            } else {
-                request
-                    .header(CONTENT_TYPE, "application/json")
-                    .body(body.clone())
+            if let Some(session) = &session {
+                request = request.header(headers::SESSION, session);
             }
+            if let Some(version) = &version {
+                request = request.header(headers::VERSION, version.as_str());
+            }
+            for (name, value) in &post.headers {
+                request = request.header(name, value);
+            }
+            if !body.is_empty() {
+                request = request
+                    .header(CONTENT_TYPE, "application/json")
+                    .body(body.clone());
+            }
+            request
         };
-        self.endpoint.send(build).await
+        self.endpoint.send(post.repeat(), build).await
     }
-}
-
-/// The specification says 404. Many servers say 400.
-fn may_mean_expiry(status: StatusCode) -> bool {
-    matches!(status, StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST)
 }

@@ -15,8 +15,9 @@ use url::Url;
 
 use super::Fault;
 use crate::config::is_loopback;
+use crate::jsonrpc::lines::SizeLimit;
 
-/// A client for `url` under a caller's proxy and CA settings, which need not be this process's.
+/// Prepares a client for `url` with a caller's proxy and CA settings, not this process's own.
 pub fn client(url: &Url, env: &BTreeMap<String, String>) -> Result<ClientBuilder, String> {
     let setting = |name: &str| {
         [name.to_lowercase(), name.into()]
@@ -33,9 +34,8 @@ pub fn client(url: &Url, env: &BTreeMap<String, String>) -> Result<ClientBuilder
     } else {
         "HTTP_PROXY"
     };
-    if let Some(proxy) = setting(scheme_proxy)
-        .or(setting("ALL_PROXY"))
-        .filter(|_| !is_loopback(url))
+    if !is_loopback(url)
+        && let Some(proxy) = setting(scheme_proxy).or(setting("ALL_PROXY"))
     {
         let proxy = Proxy::all(proxy)
             .map_err(|_| format!("{scheme_proxy} is not a valid proxy address"))?;
@@ -90,11 +90,13 @@ pub struct Event {
     pub data: Bytes,
 }
 
-/// The events of a response. The parser would buffer without end, so the bytes between events are counted.
-/// It would also give up the whole stream at one byte that is not UTF-8, so it is shown them as Latin-1.
+/// Yields the events of a response.
+///
+/// The parser would buffer without end, so the bytes between events are counted against `limit`.
+/// It would also give up the whole stream at one byte that is not UTF-8, so it is shown Latin-1.
 pub fn events(
     response: Response,
-    limit: usize,
+    limit: SizeLimit,
 ) -> impl Stream<Item = Result<Event, Fault>> + Unpin + Send {
     let unparsed = Arc::new(AtomicUsize::new(0));
     let counter = unparsed.clone();
@@ -106,13 +108,13 @@ pub fn events(
         } else {
             chunk.len()
         };
-        if counter.fetch_add(size, Ordering::Relaxed) + size > limit {
-            return Err(Fault::TooLarge(limit));
+        if counter.fetch_add(size, Ordering::Relaxed) + size > limit.get() {
+            return Err(Fault::TooLarge(limit.get()));
         }
-        let text = chunk
-            .strip_prefix("\u{feff}".as_bytes())
-            .filter(|_| at == 0)
-            .unwrap_or(&chunk);
+        let mut text = &chunk[..];
+        if at == 0 {
+            text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+        }
         Ok(Bytes::from(decode_latin1(text).into_owned()))
     });
     Box::pin(

@@ -1,7 +1,7 @@
 //! An entry with everything filled in for one caller. Equal definitions share one backend instance.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -18,15 +18,28 @@ pub struct Definition {
     pub connection_timeout: Duration,
     pub idle_timeout: Duration,
     pub message_limit: usize,
-    /// See [`super::ambient`].
+    /// How many instances of this server may be live at once, if its entry limits that.
+    pub max_instances: Option<usize>,
+    /// The base variables and network settings, which do not tell instances apart.
     pub ambient: Variables,
     pub secrets: Secrets,
     /// Identifies the instance.
     pub key: String,
-    /// The same without the directory, so that one cached catalog serves every project.
+    /// Identifies the cached catalog. It leaves the directory out, so that one serves every project.
     pub catalog_key: String,
 }
 
+impl Definition {
+    /// Returns the directory in which it runs, unless it is a remote server.
+    pub fn directory(&self) -> Option<&Path> {
+        match &self.launch {
+            Launch::Process(process) => Some(&process.directory),
+            Launch::Web(_) => None,
+        }
+    }
+}
+
+/// How a server is reached.
 #[derive(Clone, Debug, Serialize)]
 pub enum Launch {
     Process(Process),

@@ -169,6 +169,7 @@ impl Filler<'_, '_> {
             connection_timeout: entry.connection_timeout(),
             idle_timeout: entry.idle_timeout(Duration::from_secs(minutes * 60)),
             message_limit: self.resolver.message_limit,
+            max_instances: entry.template.max_instances.filter(|most| *most > 0),
             ambient,
             secrets: self.secrets,
         }))

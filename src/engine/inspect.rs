@@ -1,62 +1,63 @@
-//! `inspect` in each of its forms.
+//! `inspect` in each of its forms, and the other lists of servers and tools.
 
-mod tool;
+use wildmatch::WildMatch;
 
-use super::lookup::{catalog_of, paged, searchable};
-use super::{Context, saved, search, store};
+use super::context::Context;
+use super::{describe, rows, saved, search, store};
 use crate::api::{
-    Effort, Error, Inspect, Report, Result, Row, ServerList, ServerReport, ServerTools, ToolList,
-    ToolRef,
+    Effort, Error, Inspect, ListedTool, Report, Result, Row, ServerList, ServerReport, ServerTools,
+    ToolList, ToolPage, ToolQuery, ToolRef,
 };
 use crate::catalog::cursor::checked_limit;
-use crate::catalog::{Need, Server, Tool};
+use crate::catalog::{Need, Server};
 
-const DEFAULT_LIMIT: usize = 20;
-
-pub async fn inspect(context: &Context<'_>, mut inspect: Inspect) -> Result<Report> {
+pub async fn inspect(context: &Context, inspect: Inspect) -> Result<Report> {
     let target = inspect
         .target
-        .take()
-        .filter(|target| !target.trim().is_empty());
-    let misuse = |message: &str, advice: &str| Err(Error::usage(message).advice(advice));
+        .as_deref()
+        .map(str::trim_start)
+        .filter(|target| !target.is_empty());
     let has_search_options =
         inspect.glob || inspect.include_descriptions || inspect.show_descriptions;
-    match (
-        target.as_deref().map(str::trim_start),
-        inspect.search.clone(),
-    ) {
-        (_, None) if has_search_options => misuse(
-            "--glob, --include-descriptions and --show-descriptions only apply to a search.",
-            "Add --search QUERY.",
-        ),
-        (Some(handle), None) if store::is_handle(handle) => {
-            saved::excerpt(context, handle, &inspect)
-                .await
-                .map(Report::Excerpt)
-        }
-        _ if inspect.r#match.is_some() || inspect.select.is_some() => misuse(
-            "`match` and `select` only apply to a saved result.",
-            "Give its handle, such as @7f3k9q, as the target.",
-        ),
-        (Some(tool), Some(_)) if tool.contains('/') => misuse(
-            "A search cannot have a tool as its target.",
-            "Name a server, or no target.",
-        ),
-        (server, Some(query)) => search::literal(context, server.map(str::trim), query, &inspect)
-            .await
-            .map(Report::Search),
-        (Some(tool), None) if tool.contains('/') => tool::report(context, &ToolRef::parse(tool)?)
-            .await
-            .map(|tool| Report::Tool(tool.into())),
-        (Some(server), None) => server_report(context, server.trim(), &inspect)
-            .await
-            .map(Report::Server),
-        (None, None) => servers(context, Need::States).await.map(Report::Servers),
+    if has_search_options && inspect.search.is_none() {
+        let message =
+            "--glob, --include-descriptions and --show-descriptions only apply to a search.";
+        return Err(Error::usage(message).advice("Add --search QUERY."));
     }
+    if let Some(handle) = target
+        && store::is_handle(handle)
+        && inspect.search.is_none()
+    {
+        return saved::excerpt(context, handle, &inspect)
+            .await
+            .map(Report::Excerpt);
+    }
+    if inspect.r#match.is_some() || inspect.select.is_some() {
+        return Err(
+            Error::usage("`match` and `select` only apply to a saved result.")
+                .advice("Give its handle, such as @7f3k9q, as the target."),
+        );
+    }
+    Ok(match (target, inspect.search.clone()) {
+        (Some(tool), Some(_)) if tool.contains('/') => {
+            return Err(Error::usage("A search cannot have a tool as its target.")
+                .advice("Name a server, or no target."));
+        }
+        (server, Some(query)) => {
+            Report::Search(search::literal(context, server.map(str::trim), query, &inspect).await?)
+        }
+        (Some(tool), None) if tool.contains('/') => Report::Tool(
+            describe::report(context, &ToolRef::parse(tool)?)
+                .await?
+                .into(),
+        ),
+        (Some(name), None) => Report::Server(server(context, name.trim(), &inspect).await?),
+        (None, None) => Report::Servers(servers(context, Need::States).await?),
+    })
 }
 
-pub async fn servers(context: &Context<'_>, need: Need<'_>) -> Result<ServerList> {
-    let catalog = catalog_of(context, None, need).await?;
+pub async fn servers(context: &Context, need: Need<'_>) -> Result<ServerList> {
+    let catalog = context.catalog(need).await?;
     let instructions = catalog
         .servers
         .iter()
@@ -68,26 +69,19 @@ pub async fn servers(context: &Context<'_>, need: Need<'_>) -> Result<ServerList
     })
 }
 
-pub fn limit(inspect: &Inspect) -> Result<Option<usize>> {
-    Ok(Some(checked_limit(inspect.limit.unwrap_or(DEFAULT_LIMIT))?).filter(|_| !inspect.all))
-}
-
-async fn server_report(
-    context: &Context<'_>,
-    name: &str,
-    inspect: &Inspect,
-) -> Result<ServerReport> {
-    let limit = limit(inspect)?;
-    let catalog = searchable(context, Some(name)).await?;
-    let (server, list) = (&catalog.servers[0], paged(context, &catalog, name));
-    let (rows, page) = list.page(
+async fn server(context: &Context, name: &str, inspect: &Inspect) -> Result<ServerReport> {
+    let limit = rows::limit(inspect)?;
+    let catalog = context.catalog(Need::Server(name)).await?;
+    let server = &catalog.servers[0];
+    let list = context.paged(&catalog, name);
+    let (range, page) = list.page(
         server.tools().len(),
         list.offset(inspect.cursor.as_deref())?,
         limit,
     );
-    let tools = server.tools()[rows].iter().map(|tool| Row {
+    let tools = server.tools()[range].iter().map(|tool| Row {
         description: Some(tool.description.clone().unwrap_or_default()),
-        ..row(None, tool)
+        ..rows::row(None, tool)
     });
     Ok(ServerReport {
         state: server.state.clone(),
@@ -98,25 +92,11 @@ async fn server_report(
     })
 }
 
-pub fn row(server: Option<&str>, tool: &Tool) -> Row {
-    let summary = tool.summary();
-    Row {
-        server: server.map(Into::into),
-        tool: tool.name.clone(),
-        required_args: summary.required_args,
-        optional_args: summary.optional_args,
-        ..Row::default()
-    }
-}
-
-pub async fn tools(
-    context: &Context<'_>,
-    server: Option<String>,
-    effort: Effort,
-) -> Result<ToolList> {
+/// Gives the whole definition of every tool, of one server or of all.
+pub async fn tools(context: &Context, server: Option<String>, effort: Effort) -> Result<ToolList> {
     let catalog = match effort {
-        Effort::AlreadyKnown => catalog_of(context, server.as_deref(), Need::Known).await?,
-        Effort::StartServers => searchable(context, server.as_deref()).await?,
+        Effort::AlreadyKnown => context.known_catalog(server.as_deref()).await?,
+        Effort::StartServers => context.all_tools(server.as_deref()).await?,
     };
     let wanted = catalog
         .servers
@@ -134,6 +114,36 @@ pub async fn tools(
     Ok(ToolList {
         servers: servers.collect(),
         inventory: format!("{:x}", catalog.inventory()),
+        coverage: catalog.coverage.clone(),
+    })
+}
+
+/// Gives the whole definitions of one page of the tools whose names match a glob.
+pub async fn tool_page(context: &Context, query: ToolQuery) -> Result<ToolPage> {
+    let limit = checked_limit(query.limit.unwrap_or(rows::DEFAULT_LIMIT))?;
+    let catalog = context.all_tools(query.server.as_deref()).await?;
+    let glob = WildMatch::new(query.pattern.as_deref().unwrap_or("*"));
+    let found: Vec<_> = catalog
+        .tools()
+        .filter(|(_, tool)| glob.matches(&tool.name))
+        .collect();
+    let list = context.paged(&catalog, (&query.server, &query.pattern));
+    let (range, page) = list.page(
+        found.len(),
+        list.offset(query.cursor.as_deref())?,
+        Some(limit),
+    );
+    let tools = found[range].iter().map(|(server, tool)| ListedTool {
+        server: server.name().into(),
+        tags: server.tags.clone(),
+        definition: tool.definition.clone(),
+    });
+    let mut servers: Vec<_> = found.iter().map(|(server, _)| server.name()).collect();
+    servers.dedup();
+    Ok(ToolPage {
+        tools: tools.collect(),
+        servers: servers.into_iter().map(Into::into).collect(),
+        page,
         coverage: catalog.coverage.clone(),
     })
 }

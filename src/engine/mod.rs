@@ -1,195 +1,270 @@
 //! Answers every request, for every face.
 
 mod arguments;
-mod gate;
+mod audit;
+mod call;
+mod context;
+mod describe;
 mod inspect;
 mod links;
-mod lookup;
-mod metrics;
-mod run;
+mod query;
+mod rows;
 mod saved;
 mod search;
 pub mod select;
 pub mod semantic;
-pub mod source;
 mod spelling;
 mod store;
 mod wait;
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
 pub use arguments::typed;
+use audit::Audit;
+use context::{Context, Shared, Source};
+use rustc_hash::FxHashMap;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::api::{
-    Caller, Code, Delivery, Link, Names, Next, Reply, Report, Request, Result, Running,
+    Call, Caller, Code, Delivery, Dispatch, Error, Event, Events, Reply, Request, Result,
 };
-use crate::backend::{Local, View};
-use crate::catalog::Need;
+use crate::backend::Local;
 use crate::config::Paths;
-use crate::engine::source::{Reach, Source};
+use crate::remote::Remote;
+use crate::sync::lock;
 
+/// Inspects, searches and runs the tools of any number of MCP servers.
+///
+/// The engine owns each request as a task of its own, so a call goes on whether or not anybody is
+/// watching it. It must be used inside a Tokio runtime.
 pub struct Engine {
-    source: Source,
-    pub paths: Paths,
-    /// Counts the requests under way, so that a shutdown can wait for them.
-    pub requests: TaskTracker,
-    metrics: metrics::Metrics,
-    indexes: search::Indexes,
-}
-
-/// One request's surroundings.
-struct Context<'a> {
-    engine: &'a Engine,
-    caller: &'a Caller,
-    reach: Reach,
-    link: &'a Link,
+    shared: Arc<Shared>,
+    audit: Audit,
+    /// The requests under way, by their number.
+    registry: Mutex<FxHashMap<u64, Arc<Canceller>>>,
+    next_number: AtomicU64,
+    tasks: TaskTracker,
 }
 
 impl Engine {
-    pub fn new(source: Source, paths: Paths) -> Arc<Self> {
-        Arc::new(Self {
-            source,
-            paths,
-            requests: TaskTracker::new(),
-            metrics: Default::default(),
-            indexes: Default::default(),
-        })
-    }
-
-    /// Over the backends that this process runs itself.
+    /// Makes an engine that runs the servers of the config at `paths` itself.
+    /// Each starts when it is first needed, and edits of the config apply to the next request.
     pub fn local(paths: &Paths) -> Arc<Self> {
-        Self::new(Source::Local(Local::new(paths.clone())), paths.clone())
+        Self::new(Source::Local(Local::new(paths.clone())), paths)
     }
 
-    /// The one way in.
+    /// Makes an engine over the tools of a runtime elsewhere.
+    pub(crate) fn remote(remote: Remote, paths: &Paths) -> Arc<Self> {
+        Self::new(Source::Remote(remote.into()), paths)
+    }
+
+    fn new(source: Source, paths: &Paths) -> Arc<Self> {
+        Arc::new(Self {
+            shared: Arc::new(Shared {
+                source,
+                paths: paths.clone(),
+                indexes: Default::default(),
+            }),
+            audit: Audit::new(),
+            registry: Mutex::default(),
+            next_number: AtomicU64::default(),
+            tasks: TaskTracker::new(),
+        })
+    }
+
+    /// Starts a request for `caller`. This is the one way in, for every face.
     pub fn start(self: &Arc<Self>, caller: &Arc<Caller>, request: Request) -> Running {
-        let (engine, caller, counted) = (self.clone(), caller.clone(), self.requests.token());
-        Running::new(|link| async move {
-            let _counted = counted;
-            let Request::Run(call) = request else {
-                // Boxed, so that a call need not allocate room for every kind of query.
-                return Box::pin(engine.context(&caller, &link)?.answer(request)).await;
-            };
-            let mut audit = engine.metrics.audit(&caller, &call.tool);
-            let reply = async { run::run(&engine.context(&caller, &link)?, call).await }.await;
-            // Whatever fails after the call has left says so itself.
-            let reply = reply.map_err(|error| error.or_delivered(Delivery::NotSent));
-            audit.note(&reply);
-            reply
-        })
+        let (events, receiver) = Events::channel();
+        let canceller = Arc::<Canceller>::default();
+        let number = self.next_number.fetch_add(1, Ordering::Relaxed);
+        lock(&self.registry).insert(number, canceller.clone());
+        let job = Job {
+            engine: self.clone(),
+            number,
+            canceller: canceller.clone(),
+            caller: caller.clone(),
+            events,
+        };
+        let task = match request {
+            Request::Run(call) => self.tasks.spawn(job.call(call)),
+            query => self.tasks.spawn(job.query(query)),
+        };
+        Running {
+            events: receiver,
+            task,
+            canceller,
+        }
     }
 
-    fn context<'a>(&'a self, caller: &'a Caller, link: &'a Link) -> Result<Context<'a>> {
-        Ok(Context {
-            engine: self,
-            caller,
-            reach: self.source.reach(caller)?,
-            link,
-        })
+    /// Cancels the requests under way. Each ends with an error that says whether a call had left.
+    pub fn cancel_all(&self) {
+        lock(&self.registry)
+            .values()
+            .for_each(|canceller| canceller.cancel());
     }
 
-    /// What `serve` does before its first request. It fails if the config or the selector is wrong.
-    pub fn start_static_servers(&self, caller: &Caller) -> Result<()> {
-        if let Reach::Local(view) = self.source.reach(caller)? {
-            view.wake_static();
+    /// Cancels the requests under way, stops every backend, and waits for their processes to end.
+    pub async fn shut_down(&self) {
+        self.cancel_all();
+        self.tasks.close();
+        self.tasks.wait().await;
+        match &self.shared.source {
+            Source::Local(local) => local.shut_down().await,
+            Source::Remote(remote) => remote.flush().await,
+        }
+    }
+
+    /// Starts every server that is no template. It fails if the config or the selector is wrong.
+    pub(crate) async fn start_servers(&self, caller: &Arc<Caller>) -> Result<()> {
+        if let Source::Local(local) = &self.shared.source {
+            local.view(caller).await?.start_all().await;
         }
         Ok(())
     }
 
-    /// Stops backends that have been idle too long.
-    pub fn sweep(&self) {
-        if let Source::Local(local) = &self.source {
-            local.pool.sweep();
+    pub(crate) fn paths(&self) -> &Paths {
+        &self.shared.paths
+    }
+
+    pub(crate) fn running_backends(&self) -> usize {
+        match &self.shared.source {
+            Source::Local(local) => local.live_count(),
+            Source::Remote(_) => 0,
         }
     }
 
-    pub fn running_backends(&self) -> usize {
-        if let Source::Local(local) = &self.source {
-            local.pool.live_count()
-        } else {
-            0
+    pub(crate) fn metrics_text(&self) -> String {
+        self.audit
+            .metrics_text(lock(&self.registry).len(), self.running_backends())
+    }
+}
+
+/// A request that is under way. Dropping it cancels the request, down to the backend.
+pub struct Running {
+    events: mpsc::Receiver<Event>,
+    task: JoinHandle<Result<Reply>>,
+    canceller: Arc<Canceller>,
+}
+
+impl Running {
+    /// Waits for the next event. [`Event::Done`] is the last, after which this must not be called.
+    ///
+    /// It is cancel-safe: no event is lost if the future is dropped.
+    pub async fn next(&mut self) -> Event {
+        if let Some(event) = self.events.recv().await {
+            return event;
+        }
+        let reply = (&mut self.task).await.unwrap_or_else(|_| {
+            let error = Error::failed("toolspan failed while it handled the request.")
+                .advice("Its log says where.");
+            Err(error.delivered(self.canceller.dispatch.withdraw()))
+        });
+        Event::Done(reply.into())
+    }
+
+    /// Waits for the reply. Progress is ignored, and questions are left unanswered.
+    pub async fn finish(mut self) -> Result<Reply> {
+        loop {
+            if let Event::Done(reply) = self.next().await {
+                return *reply;
+            }
         }
     }
 
-    /// False once the files that describe every running backend have been deleted.
-    pub fn has_config(&self) -> bool {
-        self.paths.file.exists() || self.paths.home.exists()
+    /// Cancels the request. It then ends with an error that says whether a call had left.
+    pub fn cancel(&self) {
+        self.canceller.cancel();
     }
+}
 
-    pub fn metrics_text(&self) -> String {
-        self.metrics
-            .to_text(self.requests.len(), self.running_backends())
-    }
-
-    /// Stops the backends, once cancellations that are on their way have reached them.
-    pub async fn shut_down(&self) {
-        tokio::time::sleep(std::time::Duration::from_millis(
-            if self.metrics.has_cancelled() { 100 } else { 0 },
-        ))
-        .await;
-        if let Source::Local(local) = &self.source {
-            local.pool.shut_down().await;
+impl Drop for Running {
+    fn drop(&mut self) {
+        if !self.task.is_finished() {
+            self.cancel();
         }
     }
 }
 
-impl Context<'_> {
-    async fn answer(self, request: Request) -> Result<Reply> {
-        if let Some(report) = self.reach.forward(&request).await? {
-            return Ok(Reply::Report(report));
-        }
-        Ok(Reply::Report(match request {
-            Request::Run(_) => unreachable!("a call is audited, and so started apart"),
-            Request::Read { uri } => return links::read(&self, &uri).await.map(Reply::Output),
-            Request::Inspect(inspect) => inspect::inspect(&self, inspect).await?,
-            Request::Search(search) => Report::Search(search::ranked(&self, search).await?),
-            Request::Instructions => {
-                Report::Servers(inspect::servers(&self, Need::Everything).await?)
-            }
-            Request::Wait { server, timeout_ms } => {
-                Report::Wait(wait::wait(&self, server, timeout_ms).await?)
-            }
-            Request::Names => Report::Names(Names {
-                servers: self.reach.names().await?,
-                read_only: self.reach.rules().is_read_only(),
-            }),
-            Request::Tools { server, effort } => {
-                Report::Tools(inspect::tools(&self, server, effort).await?)
-            }
-            Request::Status { server } => {
-                let (view, known) = (
-                    self.local()?,
-                    lookup::catalog_of(&self, server.as_deref(), Need::Known).await?,
-                );
-                let names = known
-                    .servers
-                    .iter()
-                    .map(|known| known.name())
-                    .filter(|name| server.as_ref().is_none_or(|server| server == name));
-                Report::Instances(view.status(&names.collect::<Vec<_>>()))
-            }
-            Request::Logs { server, after } => {
-                lookup::catalog_of(&self, Some(&server), Need::Known).await?;
-                Report::Logs(self.local()?.logs(&server, after)?)
-            }
-            Request::Restart(restart) => {
-                lookup::catalog_of(&self, Some(&restart.server), Need::Known).await?;
-                Report::Instances(
-                    self.local()?
-                        .restart(&restart.server, restart.instance.as_deref(), self.link)
-                        .await?,
-                )
-            }
-        }))
+/// Ends one request from outside its task.
+#[derive(Default)]
+struct Canceller {
+    dispatch: Arc<Dispatch>,
+    signal: CancellationToken,
+}
+
+impl Canceller {
+    /// Withdraws the call at once, so that it cannot be written before its task has noticed.
+    fn cancel(&self) {
+        self.dispatch.withdraw();
+        self.signal.cancel();
+    }
+}
+
+/// What a request's task holds. Dropping it takes the request out of the registry.
+struct Job {
+    engine: Arc<Engine>,
+    number: u64,
+    canceller: Arc<Canceller>,
+    caller: Arc<Caller>,
+    events: Events,
+}
+
+impl Job {
+    async fn call(self, call: Call) -> Result<Reply> {
+        let start = Instant::now();
+        let tool = call.tool.to_string();
+        let dispatch = &self.canceller.dispatch;
+        let calling = async {
+            let context = self
+                .context()
+                .await
+                .map_err(|error| error.delivered(Delivery::NotSent))?;
+            call::run(context, call, dispatch).await
+        };
+        let reply = tokio::select! {
+            biased;
+            () = self.canceller.signal.cancelled() => Err(cancelled().delivered(dispatch.withdraw())),
+            reply = calling => reply,
+        };
+        self.engine
+            .audit
+            .record(&self.caller, &tool, start.elapsed(), &reply);
+        reply
     }
 
-    fn local(&self) -> Result<&View> {
-        match &self.reach {
-            Reach::Local(view) => Ok(view),
-            Reach::Remote(_) => Err(Code::CapabilityOperationUnsupported
-                .because("This remote does not show its processes.")
-                .next(Next::ListServers)),
-        }
+    async fn query(self, request: Request) -> Result<Reply> {
+        let answering = async { query::answer(self.context().await?, request).await };
+        let reply = self.canceller.signal.run_until_cancelled(answering).await;
+        // Only a call has a delivery, whatever a remote or a backend said.
+        reply
+            .unwrap_or_else(|| Err(cancelled()))
+            .map_err(|error| Error {
+                delivery: None,
+                ..error
+            })
     }
+
+    async fn context(&self) -> Result<Context> {
+        Context::new(
+            self.engine.shared.clone(),
+            self.caller.clone(),
+            self.events.clone(),
+        )
+        .await
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        lock(&self.engine.registry).remove(&self.number);
+    }
+}
+
+fn cancelled() -> Error {
+    Code::Interrupted.because("The request was cancelled before it ended.")
 }

@@ -10,9 +10,9 @@ use jaq_json::Val;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
 
-use crate::api::{Code, Error, Result};
+use crate::api::{Code, Error, Result, ToolResult};
 use crate::json::{Json, utf8};
-use crate::sync::in_background;
+use crate::sync::{in_background, in_background_if_large};
 use crate::{limits, os, text};
 
 /// Refuses a filter that does not compile.
@@ -20,11 +20,13 @@ pub async fn check(filter: &str) -> Result<()> {
     run(filter, None).await.map(drop)
 }
 
-pub async fn apply(filter: &str, input: Json) -> Result<Vec<Json>> {
-    run(filter, Some(input)).await
+/// Applies a filter to a result's data, and returns the filter's outputs.
+pub async fn apply(filter: &str, result: ToolResult) -> Result<Vec<Json>> {
+    let data = in_background_if_large(result.0.size(), move || result.data()).await;
+    run(filter, Some(data)).await
 }
 
-/// As `jq -r` prints them.
+/// Joins a filter's outputs as `jq -r` prints them.
 pub fn as_lines(outputs: &[Json]) -> String {
     outputs
         .iter()
@@ -33,7 +35,7 @@ pub fn as_lines(outputs: &[Json]) -> String {
         .join("\n")
 }
 
-/// One output is itself, and any other number of them a list.
+/// Makes one value of a filter's outputs: the only one, or else a list.
 pub fn as_value(mut outputs: Vec<Json>) -> Json {
     if outputs.len() == 1 {
         outputs.remove(0)
@@ -58,14 +60,13 @@ async fn run(filter: &str, input: Option<Json>) -> Result<Vec<Json>> {
     };
     let _turn = RUNNING.acquire().await;
     let exchange = async {
-        let mut command = tokio::process::Command::from(os::own_command()?);
+        let mut command = tokio::process::Command::from(os::helper_command("select")?);
         command
-            .args(["internal", "select"])
             .env_clear()
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        let mut child = command.kill_on_drop(true).spawn()?;
+        let mut child = in_background(move || command.kill_on_drop(true).spawn()).await?;
         let mut stdin = child.stdin.take().expect("stdin is piped");
         // It stops reading as soon as the filter proves wrong, and then says why.
         let _ = stdin
@@ -105,12 +106,13 @@ async fn run(filter: &str, input: Option<Json>) -> Result<Vec<Json>> {
         .ok_or_else(|| failed("produced something that is not JSON"))
 }
 
-/// The other process. Its stdin holds the filter as a JSON string on one line, then any input.
+/// Runs one filter, as the helper process. Its stdin holds the filter as a JSON string on one line, then any input.
 /// The error continues a sentence that begins with "The filter".
 pub fn serve() -> Result<(), String> {
     os::confine(limits::SELECT_MEMORY, limits::SELECT_TIME);
     os::lower_thread_priority();
-    let (mut stdin, mut line, mut input) = (std::io::stdin().lock(), String::new(), Vec::new());
+    let mut stdin = std::io::stdin().lock();
+    let mut line = String::new();
     stdin
         .read_line(&mut line)
         .map_err(|error| error.to_string())?;
@@ -139,6 +141,7 @@ pub fn serve() -> Result<(), String> {
         .compile(modules)
         .map_err(|errors| format!("uses `{}`, which is not defined", errors[0].1[0].0))?;
 
+    let mut input = Vec::new();
     stdin
         .read_to_end(&mut input)
         .map_err(|error| error.to_string())?;
@@ -147,7 +150,8 @@ pub fn serve() -> Result<(), String> {
     }
     let value = jaq_json::read::parse_single(&input)
         .map_err(|error| format!("cannot read its input: {error}"))?;
-    let (mut stdout, mut written) = (std::io::BufWriter::new(std::io::stdout().lock()), 0);
+    let mut stdout = std::io::BufWriter::new(std::io::stdout().lock());
+    let mut written = 0;
     for output in filter.id.run((
         Ctx::<data::JustLut<Val>>::new(&filter.lut, Vars::new([])),
         value,

@@ -1,61 +1,52 @@
-//! Starting servers and waiting until they can be used.
+//! Starting servers, and waiting until they can be used.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::source::Reach;
-use super::{Context, lookup};
-use crate::api::{Code, Event, Next, Result, Status, WaitReport};
-use crate::catalog::{Need, Server};
+use tokio::time::{Instant, timeout};
+
+use super::context::{Context, Servers};
+use crate::api::{Code, Event, Next, Result, WaitReport};
+use crate::catalog::Server;
 use crate::text;
 
+/// Waits for one server, or for all that are no templates. A failed one ends the wait at once.
 pub async fn wait(
-    context: &Context<'_>,
+    context: &Context,
     server: Option<String>,
     timeout_ms: u64,
 ) -> Result<WaitReport> {
-    let (start, limit) = (Instant::now(), Duration::from_millis(timeout_ms));
-    let is_watched = |candidate: &&Server| {
-        server
-            .as_ref()
-            .map_or(candidate.state.load_tracked, |name| {
-                name == candidate.name()
-            })
+    let start = Instant::now();
+    let limit = Duration::from_millis(timeout_ms);
+    let is_watched = |candidate: &&Server| match &server {
+        Some(name) => name == candidate.name(),
+        None => candidate.state.load_tracked,
     };
-    if let Reach::Local(view) = &context.reach {
-        let catalog = lookup::catalog_of(context, server.as_deref(), Need::Known).await?;
-        for server in catalog.servers.iter().filter(is_watched) {
-            view.wake(server.name());
-        }
+    match (&context.servers, &server) {
+        (Servers::Local(view), Some(name)) => view.start(name).await,
+        (Servers::Local(view), None) => view.start_all().await,
+        (Servers::Remote(_), _) => {}
     }
     loop {
-        let change = context.reach.change();
-        let catalog = lookup::catalog_of(context, server.as_deref(), Need::Known).await?;
-        let watched: Vec<_> = catalog.servers.iter().filter(is_watched).collect();
-        let (pending, failed): (Vec<_>, Vec<_>) = watched
-            .iter()
-            .copied()
+        let change = context.change();
+        let catalog = context.known_catalog(server.as_deref()).await?;
+        let watched = catalog.servers.iter().filter(is_watched);
+        let unavailable: Vec<_> = watched
+            .clone()
             .filter(|server| !server.state.available)
-            .partition(|server| is_on_its_way(server));
-        if let Some(failed) = failed.first() {
-            return Err(context.reach.refusal(failed));
+            .collect();
+        if let Some(failed) = unavailable.iter().find(|server| !server.is_starting()) {
+            return Err(failed.refusal());
         }
-        let Some(first) = pending.first() else {
+        let Some(first) = unavailable.first() else {
             return Ok(WaitReport {
-                servers: watched.into_iter().map(Server::summary).collect(),
+                servers: watched.map(Server::summary).collect(),
                 waited_ms: start.elapsed().as_millis() as u64,
             });
         };
-        let names = text::clip(
-            &pending
-                .iter()
-                .map(|server| server.name())
-                .collect::<Vec<_>>()
-                .join(", "),
-            200,
-        )
-        .into_owned();
-        context.link.tell(Event::Waiting(names.clone()));
-        if tokio::time::timeout(limit.saturating_sub(start.elapsed()), change)
+        let names: Vec<_> = unavailable.iter().map(|server| server.name()).collect();
+        let names = text::clip(&names.join(", "), 200).into_owned();
+        context.events.tell(Event::Waiting(names.clone()));
+        if timeout(limit.saturating_sub(start.elapsed()), change)
             .await
             .is_err()
         {
@@ -66,10 +57,4 @@ pub async fn wait(
                 .next(Next::Logs(first.name().into())));
         }
     }
-}
-
-pub fn is_on_its_way(server: &Server) -> bool {
-    server.state.status == Status::Loading
-        || (!server.state.available
-            && matches!(server.state.status, Status::Connected | Status::Idle))
 }

@@ -1,40 +1,85 @@
-//! The one layer in front of every route: Host, Origin, token, size and concurrency.
+//! The one layer in front of every route: Host, Origin, token, size and load.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use axum::body::Body;
 use axum::extract::{FromRequest, Request, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
+use futures_util::StreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tower_http::timeout::TimeoutBody;
 
-use super::{Service, addressing, failure};
-use crate::api::{Caller, Code, Delivery, Error, Privilege, Restriction, Result, checked_trace};
-use crate::config::Paths;
+use super::addressing;
+use super::connections::Connection;
+use super::responses::failure;
+use super::service::{Access, Service};
+use crate::api::{Caller, Code, Delivery, Error, Privilege, Restriction, checked_trace};
 use crate::config::store::Stored;
 use crate::config::tokens::{self, Token, Tokens};
 use crate::jsonrpc::headers;
 use crate::limits;
 use crate::os::Stamps;
+use crate::quota::{Quota, Room};
 use crate::remote::IDENTITY_ROUTE;
 use crate::sync::lock;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
-    ByToken,
-    /// Only on loopback.
-    Open,
-}
-
-type ByDigest = HashMap<String, Arc<Token>>;
+/// These need no token, and name no server.
+const PUBLIC_ROUTES: [&str; 4] = [IDENTITY_ROUTE, "/health", "/health/live", "/health/ready"];
 
 pub struct Guard {
-    paths: Paths,
-    /// The file is checked on each request, so a revocation takes effect at once.
-    tokens: Mutex<Option<(Stamps, ByDigest)>>,
-    slots: Arc<Semaphore>,
+    service: Arc<Service>,
+    anonymous: Arc<Account>,
+    accounts: Mutex<Accounts>,
+}
+
+/// The accounts by their tokens' digests, as of the file that `stamps` describes.
+struct Accounts {
+    stamps: Stamps,
+    by_digest: HashMap<String, Arc<Account>>,
+}
+
+/// The holder of a token: what it may do, and its share of the runtime.
+struct Account {
+    caller: Arc<Caller>,
+    privilege: Privilege,
+    requests: Arc<Semaphore>,
+    quota: Arc<Quota>,
+}
+
+impl Account {
+    fn new(caller: Arc<Caller>, privilege: Privilege) -> Self {
+        Self {
+            caller,
+            privilege,
+            requests: Semaphore::new(limits::REQUESTS_IN_FLIGHT).into(),
+            quota: Quota::new().into(),
+        }
+    }
+
+    fn of_token(token: &Token, anonymous: &Caller) -> Self {
+        let caller = Caller {
+            token: Some(token.sha256.clone()),
+            // A new token under an old name does not inherit its saved results.
+            owner: format!(
+                "{}#{}",
+                token.name,
+                token.sha256.get(..8).unwrap_or_default()
+            ),
+            ..anonymous.clone()
+        };
+        Self::new(
+            caller.into(),
+            if token.admin {
+                Privilege::Operate
+            } else {
+                Privilege::Call
+            },
+        )
+    }
 }
 
 /// What a request that got past the guard may do. It counts as in flight while this lives.
@@ -42,134 +87,193 @@ pub struct Guard {
 pub struct Pass {
     pub caller: Arc<Caller>,
     pub privilege: Privilege,
+    pub quota: Arc<Quota>,
     pub trace: Option<String>,
     _slot: Arc<OwnedSemaphorePermit>,
 }
 
+/// Why a request was turned away, before anything ran.
+pub struct Refusal(StatusCode, Error);
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let Self(status, error) = self;
+        let mut response = failure(status, &error.delivered(Delivery::NotSent));
+        if status == StatusCode::UNAUTHORIZED {
+            let challenge = HeaderValue::from_static("Bearer error=\"invalid_token\"");
+            response
+                .headers_mut()
+                .insert(header::WWW_AUTHENTICATE, challenge);
+        }
+        response
+    }
+}
+
 impl Guard {
-    pub fn new(paths: &Paths) -> Self {
+    pub fn new(service: Arc<Service>) -> Self {
+        let anonymous = Account::new(service.anonymous.clone(), Privilege::Call).into();
+        let accounts = read_accounts(&service).into();
         Self {
-            paths: paths.clone(),
-            tokens: Mutex::default(),
-            slots: Semaphore::new(limits::REQUESTS_IN_FLIGHT).into(),
+            service,
+            anonymous,
+            accounts,
         }
     }
 
-    fn token(&self, secret: &str) -> Option<Arc<Token>> {
-        let mut known = lock(&self.tokens);
-        known.take_if(|(stamps, _)| !stamps.are_current());
-        let (_, by_digest) = known.get_or_insert_with(|| {
-            let stamps = Stamps::of([Tokens::path(&self.paths)]);
-            let stored = Tokens::read(&self.paths)
-                .inspect_err(|error| tracing::error!(%error, "no token is accepted"))
-                .unwrap_or_default();
-            (
-                stamps,
-                stored
-                    .tokens
-                    .into_iter()
-                    .map(|token| (token.sha256.clone(), token.into()))
-                    .collect(),
-            )
-        });
-        by_digest.get(&tokens::digest(secret)).cloned()
+    /// Finds the account of a request's token.
+    /// The file is checked each time, so a revocation takes effect at once.
+    fn account(&self, headers: &HeaderMap) -> Option<Arc<Account>> {
+        let (scheme, secret) =
+            headers::text(headers, header::AUTHORIZATION.as_str())?.split_once(' ')?;
+        if !scheme.eq_ignore_ascii_case("bearer") {
+            return None;
+        }
+        let mut accounts = lock(&self.accounts);
+        if !accounts.stamps.are_current() {
+            *accounts = read_accounts(&self.service);
+        }
+        accounts
+            .by_digest
+            .get(&tokens::digest(secret.trim()))
+            .cloned()
+    }
+
+    fn pass(&self, request: &Request) -> Result<Pass, Refusal> {
+        let account = match (
+            self.account(request.headers()),
+            self.service.settings.access,
+        ) {
+            (Some(account), _) => account,
+            (None, Access::Open) => self.anonymous.clone(),
+            (None, Access::ByToken) => {
+                let error = Code::AuthRequired.because("The bearer token is missing or not valid.");
+                return Err(Refusal(
+                    StatusCode::UNAUTHORIZED,
+                    error.command("token create NAME"),
+                ));
+            }
+        };
+        if content_length(request).is_some_and(|length| length > limits::MESSAGE_BYTES) {
+            return Err(too_large());
+        }
+        let slot = account.requests.clone().try_acquire_owned().map_err(|_| {
+            let error =
+                Error::too_large("The load", limits::REQUESTS_IN_FLIGHT, "requests in flight");
+            Refusal(StatusCode::TOO_MANY_REQUESTS, error)
+        })?;
+        let mut caller = account.caller.clone();
+        if let Some(query) = request.uri().query() {
+            let restriction = Restriction::from_query(query)
+                .map_err(|error| Refusal(StatusCode::BAD_REQUEST, error))?;
+            Arc::make_mut(&mut caller).restriction = restriction;
+        }
+        Ok(Pass {
+            caller,
+            privilege: account.privilege,
+            quota: account.quota.clone(),
+            trace: headers::text(request.headers(), headers::TRACE).and_then(checked_trace),
+            _slot: slot.into(),
+        })
     }
 }
 
+fn read_accounts(service: &Service) -> Accounts {
+    let paths = service.face.engine.paths();
+    let stamps = Stamps::of([Tokens::path(paths)]);
+    let stored = Tokens::read(paths)
+        .inspect_err(|error| tracing::error!(%error, "no token is accepted"))
+        .unwrap_or_default();
+    let account = |token: &Token| {
+        (
+            token.sha256.clone(),
+            Account::of_token(token, &service.anonymous).into(),
+        )
+    };
+    Accounts {
+        stamps,
+        by_digest: stored.tokens.iter().map(account).collect(),
+    }
+}
+
+/// Lets a request through with a [`Pass`], or refuses it.
 pub async fn admit(
-    State(service): State<Arc<Service>>,
+    State(guard): State<Arc<Guard>>,
     mut request: Request,
     next: Next,
-) -> Response {
-    let refuse = |status, error: Error| failure(status, &error.delivered(Delivery::NotSent));
-    if let Err(reason) = addressing::check(&service, request.headers()) {
-        return refuse(
-            StatusCode::FORBIDDEN,
-            Code::AuthForbidden
-                .because(reason)
-                .advice("If the name is yours, give it to `toolspan serve --allowed-host`."),
-        );
+) -> Result<Response, Refusal> {
+    addressing::check(&guard.service.settings, request.headers()).map_err(|reason| {
+        let error = Code::AuthForbidden
+            .because(reason)
+            .advice("If the name is yours, give it to `toolspan serve --allowed-host`.");
+        Refusal(StatusCode::FORBIDDEN, error)
+    })?;
+    if !PUBLIC_ROUTES.contains(&request.uri().path()) {
+        let pass = guard.pass(&request)?;
+        if let Some(connection) = request.extensions().get::<Connection>() {
+            connection.delist();
+        }
+        request.extensions_mut().insert(pass);
     }
-    if [IDENTITY_ROUTE, "/health", "/health/live", "/health/ready"].contains(&request.uri().path())
-    {
-        return next.run(request).await;
-    }
-    let bearer = text(request.headers(), header::AUTHORIZATION.as_str())
-        .and_then(|value| value.split_once(' '))
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    let token = bearer.and_then(|(_, secret)| service.guard.token(secret.trim()));
-    if token.is_none() && service.settings.access == Access::ByToken {
-        let mut response = refuse(
-            StatusCode::UNAUTHORIZED,
-            Code::AuthRequired
-                .because("The bearer token is missing or not valid.")
-                .command("token create NAME"),
-        );
-        response.headers_mut().insert(
-            header::WWW_AUTHENTICATE,
-            HeaderValue::from_static("Bearer error=\"invalid_token\""),
-        );
-        return response;
-    }
-    if text(request.headers(), header::CONTENT_LENGTH.as_str())
-        .and_then(|length| length.parse().ok())
-        .is_some_and(|length: usize| length > limits::MESSAGE_BYTES)
-    {
-        return too_large().into_response();
-    }
-    let Ok(slot) = service.guard.slots.clone().try_acquire_owned() else {
-        return refuse(
-            StatusCode::TOO_MANY_REQUESTS,
-            Error::too_large("The load", limits::REQUESTS_IN_FLIGHT, "requests in flight"),
-        );
-    };
-    let mut caller = Caller::clone(&service.own);
-    caller.restriction = match Restriction::from_query(request.uri().query().unwrap_or_default()) {
-        Ok(restriction) => restriction,
-        Err(error) => return refuse(StatusCode::BAD_REQUEST, error),
-    };
-    if let Some(token) = &token {
-        caller.bounds.push(token.restriction.clone());
-        // A new token under an old name does not inherit its saved results.
-        caller.owner = format!(
-            "{}#{}",
-            token.name,
-            token.sha256.get(..8).unwrap_or_default()
-        );
-    }
-    let privilege = if token.is_some_and(|token| token.admin) {
-        Privilege::Operate
-    } else {
-        Privilege::Call
-    };
-    let trace = text(request.headers(), headers::TRACE).and_then(checked_trace);
-    request.extensions_mut().insert(Pass {
-        caller: caller.into(),
-        privilege,
-        trace,
-        _slot: slot.into(),
-    });
-    next.run(request).await
+    Ok(next.run(request).await)
 }
 
-pub fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok()
-}
-
-fn too_large() -> Error {
-    Error::too_large("The request", limits::MESSAGE_BYTES, "bytes").delivered(Delivery::NotSent)
-}
-
-/// A request's body within the limit, which a chunked one can only be held to as it arrives.
+/// A request's body, read within the limits of size and time and its caller's quota.
 pub struct Payload(pub Bytes);
 
 impl<S: Sync> FromRequest<S> for Payload {
-    type Rejection = Error;
+    type Rejection = Refusal;
 
-    async fn from_request(request: Request, _: &S) -> Result<Self> {
-        axum::body::to_bytes(request.into_body(), limits::MESSAGE_BYTES)
-            .await
-            .map(Self)
-            .map_err(|_| too_large())
+    async fn from_request(request: Request, _: &S) -> Result<Self, Refusal> {
+        let pass: &Pass = request
+            .extensions()
+            .get()
+            .expect("routes with a body are guarded");
+        let quota = pass.quota.clone();
+        // A chunked body can be counted only once it has arrived.
+        let Some(length) = content_length(&request) else {
+            let body = read_body(request.into_body(), 0).await?;
+            return Ok(Self(reserve(&quota, body.len()).await?.fill(body)));
+        };
+        let room = reserve(&quota, length).await?;
+        Ok(Self(
+            room.fill(read_body(request.into_body(), length).await?),
+        ))
     }
+}
+
+async fn reserve(quota: &Quota, size: usize) -> Result<Room, Refusal> {
+    quota
+        .reserve(size)
+        .await
+        .map_err(|error| Refusal(StatusCode::TOO_MANY_REQUESTS, error))
+}
+
+async fn read_body(body: Body, expected_length: usize) -> Result<Bytes, Refusal> {
+    let mut chunks = Body::new(TimeoutBody::new(limits::HTTP_SILENCE, body)).into_data_stream();
+    let mut whole = Vec::with_capacity(expected_length);
+    while let Some(chunk) = chunks.next().await {
+        let chunk = chunk.map_err(|_| {
+            let error =
+                Error::usage("The request's body did not arrive in full.").advice("Send it again.");
+            Refusal(StatusCode::REQUEST_TIMEOUT, error)
+        })?;
+        if whole.len() + chunk.len() > limits::MESSAGE_BYTES {
+            return Err(too_large());
+        }
+        whole.extend_from_slice(&chunk);
+    }
+    Ok(whole.into())
+}
+
+fn content_length(request: &Request) -> Option<usize> {
+    headers::text(request.headers(), header::CONTENT_LENGTH.as_str())?
+        .parse()
+        .ok()
+}
+
+fn too_large() -> Refusal {
+    Refusal(
+        StatusCode::PAYLOAD_TOO_LARGE,
+        Error::too_large("The request", limits::MESSAGE_BYTES, "bytes"),
+    )
 }

@@ -3,27 +3,25 @@
 //! A session id carries all that we need to remember of a client, so no session is stored, none can
 //! pile up, and any replica can take any request.
 
-mod exchange;
-
 use std::sync::Arc;
 
 use axum::Extension;
 use axum::extract::State;
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use exchange::Exchange;
-use futures_channel::mpsc;
 use futures_util::FutureExt;
 use rmcp::ErrorData;
-use rmcp::model::{ErrorCode, ProtocolVersion};
+use rmcp::model::ErrorCode;
+use tokio_util::sync::CancellationToken;
 
-use super::guard::{Pass, Payload, text};
-use super::{Service, Sessions, json_response};
+use super::exchange::Exchange;
+use super::guard::{Pass, Payload};
+use super::responses::json_response;
+use super::service::{Service, Sessions};
 use crate::id;
-use crate::json::{Json, Object};
-use crate::jsonrpc::lines::Line;
-use crate::jsonrpc::{Frame, Message, headers, meta};
-use crate::mcp::{self, Abilities, Client, Era};
+use crate::jsonrpc::lines::{Line, Outbox};
+use crate::jsonrpc::{Era, Frame, Incoming, Message, headers, meta};
+use crate::mcp::{self, Abilities, Client};
 
 const SESSION_LENGTH: usize = 26;
 
@@ -33,83 +31,91 @@ pub async fn post(
     head: HeaderMap,
     Payload(body): Payload,
 ) -> Response {
-    let refuse = |status, id: Option<&Json>, error: ErrorData| {
-        json_response(status, Frame::error(id, &error))
+    let session = match service.settings.sessions {
+        Sessions::Issued => headers::text(&head, headers::SESSION),
+        Sessions::Stateless => None,
     };
-    let session =
-        text(&head, headers::SESSION).filter(|_| service.settings.sessions == Sessions::Issued);
-    let abilities = session.map_or(Some(Abilities::default()), abilities_in);
     let client = Client {
         caller: pass.caller.clone(),
         options: service.settings.mcp,
+        quota: pass.quota.clone(),
         session: session.map(|session| [&pass.caller.owner, session].join("\0").into()),
-        abilities: abilities.unwrap_or_default(),
+        abilities: session.and_then(abilities_in).unwrap_or_default(),
         trace: pass.trace.clone(),
         notice: None,
+        out_of_time: CancellationToken::new(),
     };
-    let face = service.runtime.face.clone();
     let line = Line::Whole(body);
     if let Some(batch) = line.batch() {
-        return face.answer_batch(&client, batch).await.map_or_else(
-            || StatusCode::ACCEPTED.into_response(),
-            |frame| json_response(StatusCode::OK, frame),
-        );
+        return match service.face.respond_to_batch(&client, batch).await {
+            Some(frame) => json_response(StatusCode::OK, frame),
+            None => StatusCode::ACCEPTED.into_response(),
+        };
     }
     let request = match line.message().await {
         Ok(Message::Request(request)) => request,
         Ok(other) => {
-            face.accept(&client, other);
+            service.face.accept(&client, other);
             return StatusCode::ACCEPTED.into_response();
         }
-        Err(malformed) => {
-            return refuse(
-                StatusCode::BAD_REQUEST,
-                malformed.id.as_ref(),
-                mcp::refusal(&malformed),
-            );
-        }
+        Err(malformed) => return json_response(StatusCode::BAD_REQUEST, mcp::refusal(&malformed)),
     };
-    let (id, method) = (request.id.clone(), request.method.as_str());
-    let era = match check_headers(&head, method, &request.params) {
-        _ if abilities.is_none() && method != "initialize" => {
-            return refuse(
-                StatusCode::NOT_FOUND,
-                Some(&id),
-                ErrorData::invalid_request("Session not found.", None),
-            );
-        }
-        Ok(era) => era,
-        Err(error) => return refuse(StatusCode::BAD_REQUEST, Some(&id), error),
-    };
-    let new_session = (method == "initialize" && service.settings.sessions == Sessions::Issued)
-        .then(|| session_for(Abilities::of(request.params.object("capabilities"))));
+    let refuse = |status, error| json_response(status, Frame::error(Some(&request.id), &error));
+    if request.method != "initialize"
+        && session.is_some_and(|session| abilities_in(session).is_none())
+    {
+        return refuse(
+            StatusCode::NOT_FOUND,
+            ErrorData::invalid_request("Session not found.", None),
+        );
+    }
+    match check_headers(&head, &request) {
+        Ok(era) => respond(&service, pass, client, request, era).await,
+        Err(error) => refuse(StatusCode::BAD_REQUEST, error),
+    }
+}
 
-    let (outbox, interim) = mpsc::unbounded();
-    let is_subscription = method == "subscriptions/listen";
-    let answer = async move {
+async fn respond(
+    service: &Service,
+    pass: Pass,
+    client: Client,
+    request: Incoming,
+    era: Era,
+) -> Response {
+    let mut new_session = None;
+    if request.method == "initialize" && service.settings.sessions == Sessions::Issued {
+        new_session = Some(session_for(Abilities::of(
+            request.params.object("capabilities"),
+        )));
+    }
+    let is_subscription = request.is_subscription();
+    let leaving = service.leaving.clone();
+    let (outbox, interim) = Outbox::new();
+    let responding = service.face.respond(client, request, outbox);
+    let responding = async move {
         let _in_flight = pass;
-        tokio::select! {
-            biased;
-            answer = face.answer(&client, &request, &outbox) => answer,
+        if is_subscription {
             // It never ends by itself, and must not hold up a shutdown.
-            () = service.runtime.leaving.cancelled(), if is_subscription => None,
+            return leaving.run_until_cancelled(responding).await.flatten();
         }
+        responding.await
     };
-    let mut response = Exchange::new(id, answer.boxed(), interim)
-        .respond(era)
+    let mut response = Exchange::new(responding.boxed(), interim)
+        .into_response(era)
         .await;
-    response.headers_mut().extend(
-        new_session.map(|session| (header::HeaderName::from_static(headers::SESSION), session)),
-    );
+    if let Some(session) = new_session {
+        response.headers_mut().insert(headers::SESSION, session);
+    }
     response
 }
 
-/// A random part, then one digit for the client's abilities.
+/// Makes a session id: a random part, then one digit for the client's abilities.
 fn session_for(abilities: Abilities) -> HeaderValue {
     let digit = u8::from(abilities.form) + 2 * u8::from(abilities.url);
     HeaderValue::try_from(format!("{}.{digit}", id::random(SESSION_LENGTH))).expect("it is ASCII")
 }
 
+/// Reads the abilities from a session id. Returns `None` if it is not of our making.
 fn abilities_in(session: &str) -> Option<Abilities> {
     let (_, digit) = session
         .split_once('.')
@@ -120,48 +126,23 @@ fn abilities_in(session: &str) -> Option<Abilities> {
     })
 }
 
-/// From revision 2026-07-28 on, a request's headers must agree with its body.
-fn check_headers(head: &HeaderMap, method: &str, params: &Object) -> Result<Era, ErrorData> {
+/// Returns the request's era. From revision 2026-07-28 on, its headers must agree with its body.
+fn check_headers(head: &HeaderMap, request: &Incoming) -> Result<Era, ErrorData> {
+    let Incoming { method, params, .. } = request;
     let meta = params.object("_meta").unwrap_or_default();
-    let (stated, in_body) = (text(head, headers::VERSION), meta.text(meta::VERSION));
-    let Some(version) = in_body
-        .as_deref()
-        .or(stated)
-        .filter(|_| method != "initialize")
-    else {
+    if mcp::era_of(method, &meta, headers::text(head, headers::VERSION))? == Era::Legacy {
         return Ok(Era::Legacy);
-    };
-    let Some(known) = ProtocolVersion::KNOWN_VERSIONS
-        .iter()
-        .find(|known| known.as_str() == version)
-    else {
-        return Err(ErrorData::unsupported_protocol_version(
-            Json::from(version).decode().unwrap_or_default(),
-            ProtocolVersion::KNOWN_VERSIONS,
-        ));
-    };
-    if known.has_initialize() {
-        return Ok(Era::Legacy);
-    }
-    if in_body.is_none() || meta.object(meta::CAPABILITIES).is_none() {
-        return Err(ErrorData::invalid_params(
-            "The request's _meta lacks the protocol version or the client's capabilities.",
-            None,
-        ));
     }
     let expected = [
-        (headers::VERSION, Some(version.into())),
-        (headers::METHOD, Some(method.into())),
+        (headers::VERSION, meta.text(meta::VERSION).map(String::from)),
+        (headers::METHOD, Some(method.clone())),
         (headers::NAME, headers::name_of(method, params)),
     ];
-    match expected.iter().find(|(name, value)| {
-        value.is_some() && text(head, name).and_then(headers::decode) != *value
-    }) {
-        Some((name, _)) => Err(ErrorData::new(
-            ErrorCode::HEADER_MISMATCH,
-            format!("The {name} header is missing or does not match the body."),
-            None,
-        )),
-        None => Ok(Era::Modern),
+    for (name, value) in expected {
+        if value.is_some() && headers::text(head, name).and_then(headers::decode) != value {
+            let message = format!("The {name} header is missing or does not match the body.");
+            return Err(ErrorData::new(ErrorCode::HEADER_MISMATCH, message, None));
+        }
     }
+    Ok(Era::Modern)
 }

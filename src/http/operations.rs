@@ -8,12 +8,13 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-use super::{Access, Service, ok};
+use super::responses::ok;
+use super::service::{Access, Service};
 use crate::api::{Error, Reply, Request, Result, ServerList, Status};
 use crate::config::{Document, Paths};
 use crate::id;
 
-/// The id that clients pin. It lies beside the config, so replicas that share the folder share it.
+/// Returns the id that clients pin. It lies beside the config, so replicas that share the folder share it.
 pub fn scope_id(paths: &Paths) -> Result<String> {
     let path = paths.beside_config("runtime-identity.json");
     let create = || {
@@ -49,7 +50,7 @@ pub async fn identity(State(service): State<Arc<Service>>) -> Response {
 
 pub async fn health(State(service): State<Arc<Service>>) -> Response {
     let reply = service
-        .ask(&service.own, Request::Inspect(Default::default()))
+        .ask(&service.anonymous, Request::Inspect(Default::default()))
         .await;
     let list = reply
         .and_then(Reply::into_report)
@@ -61,16 +62,14 @@ pub async fn health(State(service): State<Arc<Service>>) -> Response {
         .map(|summary| &summary.state)
         .filter(|state| state.status != Status::Disabled)
         .collect();
-    let (total, healthy) = (
-        states.len(),
-        states.iter().filter(|state| state.available).count(),
-    );
-    let (status, word) = match healthy {
-        _ if list.is_none() || (healthy == 0 && total > 0) => {
-            (StatusCode::SERVICE_UNAVAILABLE, "unhealthy")
-        }
-        _ if healthy < total => (StatusCode::OK, "degraded"),
-        _ => (StatusCode::OK, "healthy"),
+    let total = states.len();
+    let healthy = states.iter().filter(|state| state.available).count();
+    let (status, word) = if list.is_none() || (healthy == 0 && total > 0) {
+        (StatusCode::SERVICE_UNAVAILABLE, "unhealthy")
+    } else if healthy < total {
+        (StatusCode::OK, "degraded")
+    } else {
+        (StatusCode::OK, "healthy")
     };
     let body = json!({
         "status": word,
@@ -89,14 +88,21 @@ pub async fn live() -> Response {
 
 /// One bad backend does not take a replica out of service. A broken config does.
 pub async fn ready(State(service): State<Arc<Service>>) -> Response {
-    let is_loaded = service.ask(&service.own, Request::Names).await.is_ok();
-    let (status, word) = if is_loaded && !service.runtime.leaving.is_cancelled() {
+    let is_loaded = service
+        .ask(&service.anonymous, Request::Names)
+        .await
+        .is_ok();
+    let (status, word) = if is_loaded && !service.leaving.is_cancelled() {
         (StatusCode::OK, "ready")
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "not_ready")
     };
-    (status, ok(json!({ "status": word, "timestamp": id::timestamp(), "configuration": { "loaded": is_loaded } })))
-        .into_response()
+    let body = json!({
+        "status": word,
+        "timestamp": id::timestamp(),
+        "configuration": { "loaded": is_loaded },
+    });
+    (status, ok(body)).into_response()
 }
 
 pub async fn metrics(State(service): State<Arc<Service>>) -> Response {
@@ -105,7 +111,7 @@ pub async fn metrics(State(service): State<Arc<Service>>) -> Response {
             header::CONTENT_TYPE,
             "application/openmetrics-text; version=1.0.0; charset=utf-8",
         )],
-        service.runtime.face.engine.metrics_text(),
+        service.face.engine.metrics_text(),
     )
         .into_response()
 }

@@ -1,8 +1,11 @@
 //! JSON responses, and the status of each error.
 
+use std::convert::Infallible;
+
 use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use futures_util::stream;
 use serde_json::json;
 
 use crate::api::{Code, Error, Next};
@@ -11,34 +14,33 @@ use crate::jsonrpc::Frame;
 use crate::render::Voice;
 
 pub fn json_response(status: StatusCode, frame: Frame) -> Response {
-    let body = match frame.into_parts().collect::<Vec<_>>() {
-        mut parts if parts.len() == 1 => Body::from(parts.remove(0)),
-        parts => Body::from_stream(futures_util::stream::iter(
-            parts.into_iter().map(Ok::<_, std::convert::Infallible>),
-        )),
+    let mut parts: Vec<_> = frame.into_parts().filter(|part| !part.is_empty()).collect();
+    let body = if parts.len() == 1 {
+        Body::from(parts.remove(0))
+    } else {
+        Body::from_stream(stream::iter(parts.into_iter().map(Ok::<_, Infallible>)))
     };
-    (
-        status,
-        [(
-            header::CONTENT_TYPE,
-            header::HeaderValue::from_static("application/json"),
-        )],
-        body,
-    )
-        .into_response()
+    let json = header::HeaderValue::from_static("application/json");
+    (status, [(header::CONTENT_TYPE, json)], body).into_response()
 }
 
 pub fn ok(body: impl Into<Json>) -> Response {
     json_response(StatusCode::OK, Frame::default().json(&body.into()))
 }
 
-/// `error` is a string, which is where scripts written for 1MCP look first.
+/// Renders an error. Its `error` field is a string, which is where scripts written for 1MCP look first.
 pub fn failure(status: StatusCode, error: &Error) -> Response {
     let hint = error.next.as_ref().map(|next| match next {
         Next::Confirm => "Once a person has agreed, send it again with \"confirmed\": true.".into(),
         other => Voice::plain_shell().hint(other),
     });
-    let body = json!({ "error": error.message, "code": error.code, "delivery": error.delivery, "hint": hint, "next": error.next });
+    let body = json!({
+        "error": error.message,
+        "code": error.code,
+        "delivery": error.delivery,
+        "hint": hint,
+        "next": error.next,
+    });
     json_response(
         status,
         Frame::default().object(&Object::of(&body).without_nulls()),

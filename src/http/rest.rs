@@ -1,7 +1,5 @@
 //! `/api/v1`, in the shapes that scripts written for 1MCP read.
 
-mod invoke;
-
 use std::sync::Arc;
 
 use axum::Extension;
@@ -9,23 +7,20 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use axum::response::Response;
-pub use invoke::invoke;
 use serde::Deserialize;
 use serde_json::json;
-use wildmatch::WildMatch;
 
 use super::guard::{Pass, Payload};
-use super::{Service, json_response, ok};
+use super::responses::{json_response, ok};
+use super::service::Service;
 use crate::api::{
-    Code, Effort, Error, Inspect, Privilege, Report, Request, Result, Search, ServerList,
-    ServerTools, Summary, ToolList,
+    Code, Error, Inspect, ListedTool, Privilege, Report, Request, Result, Search, ServerList,
+    Summary, ToolPage, ToolQuery,
 };
-use crate::catalog::cursor::{Paged, checked_limit};
 use crate::json::{Json, Object};
 use crate::jsonrpc::Frame;
 use crate::render::{self, Voice};
 
-type Serviced = State<Arc<Service>>;
 type Parameters<T> = Result<Query<T>, QueryRejection>;
 
 fn parameters<T>(query: Parameters<T>) -> Result<T> {
@@ -36,20 +31,16 @@ fn parameters<T>(query: Parameters<T>) -> Result<T> {
         })
 }
 
-impl Service {
-    async fn report<T: TryFrom<Report>>(&self, pass: &Pass, request: Request) -> Result<T> {
-        self.ask(&pass.caller, request).await?.into_report()
-    }
+async fn report<T: TryFrom<Report>>(service: &Service, pass: &Pass, request: Request) -> Result<T> {
+    service.ask(&pass.caller, request).await?.into_report()
 }
 
 pub async fn inspect(
-    State(service): Serviced,
+    State(service): State<Arc<Service>>,
     Extension(pass): Extension<Pass>,
     query: Parameters<Inspect>,
 ) -> Result<Response> {
-    let report: Report = service
-        .report(&pass, Request::Inspect(parameters(query)?))
-        .await?;
+    let report: Report = report(&service, &pass, Request::Inspect(parameters(query)?)).await?;
     let mut body = Object::of(&report);
     let qualified = |server: &str, row: Object| {
         let name = format!(
@@ -75,33 +66,27 @@ pub async fn inspect(
 }
 
 pub async fn search(
-    State(service): Serviced,
+    State(service): State<Arc<Service>>,
     Extension(pass): Extension<Pass>,
     query: Parameters<Search>,
 ) -> Result<Response> {
-    Ok(ok(Json::of(
-        &service
-            .report::<Report>(&pass, Request::Search(parameters(query)?))
-            .await?,
-    )))
+    let found: Report = report(&service, &pass, Request::Search(parameters(query)?)).await?;
+    Ok(ok(Json::of(&found)))
 }
 
 pub async fn servers(
-    State(service): Serviced,
+    State(service): State<Arc<Service>>,
     Extension(pass): Extension<Pass>,
 ) -> Result<Response> {
-    Ok(ok(render::json(
-        &service
-            .report::<Report>(&pass, Request::Inspect(Inspect::default()))
-            .await?,
-    )))
+    let servers: Report = report(&service, &pass, Request::Inspect(Inspect::default())).await?;
+    Ok(ok(render::json(&servers)))
 }
 
 pub async fn instructions(
-    State(service): Serviced,
+    State(service): State<Arc<Service>>,
     Extension(pass): Extension<Pass>,
 ) -> Result<Response> {
-    let list: ServerList = service.report(&pass, Request::Instructions).await?;
+    let list: ServerList = report(&service, &pass, Request::Instructions).await?;
     let detail = |summary: &Summary| {
         let mut detail = json!(summary);
         if let Some(text) = list.server_instructions.get(&summary.state.server) {
@@ -109,96 +94,48 @@ pub async fn instructions(
         }
         detail
     };
-    let formatting = json!({ "servers": list.servers, "details": list.servers.iter().map(detail).collect::<Vec<_>>() });
-    Ok(ok(
-        json!({ "rendered": render::instructions(&list, &Voice::plain_shell()), "templateIdentity": "default", "fallback": false, "formatting": formatting }),
-    ))
-}
-
-#[derive(Deserialize)]
-pub struct ToolsQuery {
-    server: Option<String>,
-    pattern: Option<String>,
-    limit: Option<usize>,
-    cursor: Option<String>,
+    let details: Vec<_> = list.servers.iter().map(detail).collect();
+    Ok(ok(json!({
+        "rendered": render::instructions(&list, &Voice::plain_shell()),
+        "templateIdentity": "default",
+        "fallback": false,
+        "formatting": { "servers": list.servers, "details": details },
+    })))
 }
 
 pub async fn tools(
-    State(service): Serviced,
+    State(service): State<Arc<Service>>,
     Extension(pass): Extension<Pass>,
-    query: Parameters<ToolsQuery>,
+    query: Parameters<ToolQuery>,
 ) -> Result<Response> {
-    let ToolsQuery {
-        server,
-        pattern,
-        limit,
-        cursor,
-    } = parameters(query)?;
-    let list: ToolList = service
-        .report(
-            &pass,
-            Request::Tools {
-                server: server.clone(),
-                effort: Effort::StartServers,
-            },
-        )
-        .await?;
-    let glob = pattern.as_deref().map(WildMatch::new);
-    let is_wanted = |tool: &Json| {
-        glob.as_ref().is_none_or(|glob| {
-            tool.object()
-                .is_some_and(|tool| glob.matches(&tool.text("name").unwrap_or_default()))
-        })
-    };
-    let found: Vec<_> = list
-        .servers
-        .iter()
-        .flat_map(|server| {
-            server
-                .tools
-                .iter()
-                .filter(|tool| is_wanted(tool))
-                .map(move |tool| (server, tool))
-        })
-        .collect();
-    let paged = Paged::new((&server, &pattern, &list.inventory, &pass.caller.restriction));
-    let (range, page) = paged.page(
-        found.len(),
-        paged.offset(cursor.as_deref())?,
-        Some(checked_limit(limit.unwrap_or(20))?),
-    );
-
-    let row = |(server, tool): &(&ServerTools, &Json)| {
-        let name = server.server.as_str();
-        tool.object()
-            .unwrap_or_default()
-            .with("server", name)
-            .with("connectionKey", name)
-            .with("tags", json!(server.tags))
+    let found: ToolPage = report(&service, &pass, Request::ToolPage(parameters(query)?)).await?;
+    let row = |tool: &ListedTool| {
+        let server = tool.server.as_str();
+        let definition = tool.definition.object().unwrap_or_default();
+        definition
+            .with("server", server)
+            .with("connectionKey", server)
+            .with("tags", json!(tool.tags))
             .to_json()
     };
-    let mut names: Vec<_> = found.iter().map(|(server, _)| &server.server).collect();
-    names.dedup();
-    let mut body = Object::default().with(
-        "tools",
-        Json::array(&found[range].iter().map(row).collect::<Vec<_>>()),
-    );
-    body = body
-        .with("totalCount", json!(page.total_tools))
-        .with("hasMore", json!(page.has_more))
-        .with("servers", json!(names));
-    if let Some(cursor) = &page.next_cursor {
+    let rows: Vec<_> = found.tools.iter().map(row).collect();
+    let mut body = Object::default()
+        .with("tools", Json::array(&rows))
+        .with("totalCount", json!(found.page.total_tools))
+        .with("hasMore", json!(found.page.has_more))
+        .with("servers", json!(found.servers));
+    if let Some(cursor) = &found.page.next_cursor {
         body.set("nextCursor", cursor.as_str());
     }
-    let degraded: Vec<_> = list
+    let degraded: Vec<_> = found
         .coverage
         .sources
         .iter()
         .map(|gap| &gap.server)
         .collect();
-    Ok(ok(body
-        .with("complete", json!(list.coverage.complete))
-        .with("degradedServers", json!(degraded))))
+    body.set("complete", json!(found.coverage.complete));
+    body.set("degradedServers", json!(degraded));
+    Ok(ok(body))
 }
 
 #[derive(Deserialize)]
@@ -207,28 +144,22 @@ pub struct ResourceQuery {
 }
 
 pub async fn resource(
-    State(service): Serviced,
+    State(service): State<Arc<Service>>,
     Extension(pass): Extension<Pass>,
     query: Parameters<ResourceQuery>,
 ) -> Result<Response> {
+    let ResourceQuery { uri } = parameters(query)?;
     let output = service
-        .ask(
-            &pass.caller,
-            Request::Read {
-                uri: parameters(query)?.uri,
-            },
-        )
+        .ask(&pass.caller, Request::Read { uri })
         .await?
         .into_output()?;
-    Ok(json_response(
-        StatusCode::OK,
-        Frame::default().object(&output.result.0),
-    ))
+    let frame = Frame::default().object(&output.result.0);
+    Ok(json_response(StatusCode::OK, pass.quota.hold(frame).await?))
 }
 
-/// Another toolspan's whole query.
+/// Answers a whole request from another toolspan.
 pub async fn query(
-    State(service): Serviced,
+    State(service): State<Arc<Service>>,
     Extension(pass): Extension<Pass>,
     Payload(body): Payload,
 ) -> Result<Response> {
@@ -242,7 +173,7 @@ pub async fn query(
             .because("That needs an admin token.")
             .advice("Make one where the runtime runs, with `toolspan token create NAME --admin`.")),
         _ => Ok(ok(Json::of(
-            &service.report::<Report>(&pass, request).await?,
+            &report::<Report>(&service, &pass, request).await?,
         ))),
     }
 }

@@ -3,6 +3,7 @@
 //! A `serde_json::Value` respells numbers, refuses half an emoji and takes twenty times the space.
 //! So whatever passes through is held as a slice of its message and opened one level at a time.
 
+mod raw;
 mod tokens;
 
 use std::borrow::Cow;
@@ -10,10 +11,12 @@ use std::fmt;
 
 use bytes::Bytes;
 use bytestring::ByteString;
+pub use raw::Raw;
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
+use tokens::unquote;
 
 use crate::limits;
 
@@ -26,6 +29,11 @@ impl Json {
 
     pub fn parse(text: impl Into<ByteString>) -> Option<Self> {
         Scanner::all(&text.into(), Scanner::value)
+    }
+
+    /// Reads text as JSON if it is that, and else makes it a string.
+    pub fn parse_or_quote(text: &str) -> Self {
+        Self::parse(text).unwrap_or_else(|| text.into())
     }
 
     pub fn of(value: &(impl Serialize + ?Sized)) -> Self {
@@ -54,6 +62,11 @@ impl Json {
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// Borrows it, for walking through a large value without collecting its parts.
+    pub fn raw(&self) -> Raw<'_> {
+        Raw::new(&self.0)
     }
 
     pub fn bytes(&self) -> bytes::Bytes {
@@ -113,7 +126,7 @@ impl Json {
         tokens::pretty(&self.0)
     }
 
-    /// A tree to examine, never to send on: it holds the nearest value that `Value` can.
+    /// Builds a tree to examine. It holds the nearest value that `Value` can, so never send it on.
     pub fn to_value(&self) -> Value {
         if let Some(value) = self.decode() {
             return value;
@@ -186,16 +199,17 @@ impl<'de> Deserialize<'de> for Json {
     }
 }
 
+/// A JSON object that is opened one level, with its members in their own order.
 #[derive(Clone, Debug, Default)]
 pub struct Object(Vec<(Json, Json)>);
 
 impl Object {
-    /// Nothing, unless the bytes are one JSON object in UTF-8.
+    /// Returns `None` unless the bytes are one JSON object in UTF-8.
     pub fn parse(bytes: bytes::Bytes) -> Option<Self> {
         Scanner::all(&utf8(bytes)?, Scanner::object)
     }
 
-    /// The fields of a struct or a map.
+    /// Serializes a struct or a map.
     pub fn of(value: &impl Serialize) -> Self {
         Json::of(value)
             .object()
@@ -233,7 +247,7 @@ impl Object {
         self
     }
 
-    /// With the members of `other`, which win.
+    /// Adds the members of `other`, which replace any with the same key.
     pub fn merged(self, other: &Self) -> Self {
         other
             .iter()
@@ -261,12 +275,12 @@ impl Object {
             .map(|(key, value)| (key.text().unwrap_or_default(), value))
     }
 
-    /// Keys and values as they are spelled.
+    /// Returns the keys and values as they are spelled.
     pub fn spelled(&self) -> &[(Json, Json)] {
         &self.0
     }
 
-    /// The length of its text.
+    /// Returns the length of its text.
     pub fn size(&self) -> usize {
         let members: usize = self
             .0
@@ -298,7 +312,7 @@ impl From<Object> for Json {
     }
 }
 
-/// Nothing, unless the bytes are UTF-8.
+/// Returns the bytes as text without copying them, or `None` if they are not UTF-8.
 pub fn utf8(bytes: Bytes) -> Option<ByteString> {
     // On text that is not ASCII, the standard library's check takes longer than all the rest.
     simdutf8::basic::from_utf8(&bytes).ok()?;
@@ -306,17 +320,20 @@ pub fn utf8(bytes: Bytes) -> Option<ByteString> {
     Some(unsafe { ByteString::from_bytes_unchecked(bytes) })
 }
 
-/// Each method reads one value, and gives nothing if the text does not go on with a valid one of that kind.
+/// Checks JSON text and cuts it into its values, in one pass and without decoding any.
+///
+/// Each method reads one value. It returns `None` if no valid one of that kind comes next.
 pub struct Scanner<'a> {
     whole: &'a ByteString,
     rest: &'a str,
 }
 
 impl<'a> Scanner<'a> {
-    /// What `read` finds, if that is all of the text.
+    /// Runs `read` on the text. Returns `None` if it fails, or if any text is left over.
     pub fn all<T>(whole: &'a ByteString, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         let mut scanner = Self { whole, rest: whole };
-        read(&mut scanner).filter(|_| scanner.peek().is_none())
+        let found = read(&mut scanner)?;
+        scanner.peek().is_none().then_some(found)
     }
 
     pub fn value(&mut self) -> Option<Json> {
@@ -363,17 +380,4 @@ impl<'a> Scanner<'a> {
     fn take(&mut self, punctuation: u8) -> Option<()> {
         (self.peek()? == punctuation).then(|| self.rest = &self.rest[1..])
     }
-}
-
-/// The text of a JSON string. Half a surrogate pair becomes a replacement character.
-pub fn unquote(json: &str) -> Option<Cow<'_, str>> {
-    let inner = json.strip_prefix('"')?.strip_suffix('"')?;
-    if memchr::memchr(b'\\', inner.as_bytes()).is_none() {
-        return Some(inner.into());
-    }
-    sonic_rs::Deserializer::from_str(json)
-        .utf8_lossy()
-        .deserialize()
-        .ok()
-        .map(Cow::Owned)
 }

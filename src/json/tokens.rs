@@ -1,6 +1,8 @@
 //! Walks valid JSON text token by token, for jobs that must neither respell it nor build a tree.
 
-/// The punctuation and scalars of `json`, as written.
+use std::borrow::Cow;
+
+/// Yields the punctuation and scalars of `json`, as written.
 pub fn tokens(json: &str) -> impl Iterator<Item = &str> {
     let mut rest = json;
     std::iter::from_fn(move || {
@@ -18,7 +20,8 @@ pub fn tokens(json: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-fn string_length(text: &[u8]) -> usize {
+/// Returns the length of the string that `text` begins with, quotes included.
+pub fn string_length(text: &[u8]) -> usize {
     let mut at = 1;
     while let Some(found) = text
         .get(at..)
@@ -47,9 +50,11 @@ pub fn depth(json: &str) -> usize {
 /// Indents by two spaces. Levels past the nesting limit stay put, which keeps the output linear.
 pub fn pretty(json: &str) -> String {
     let mut out = String::with_capacity(json.len() * 2);
-    let (mut level, mut previous) = (0, "");
+    let mut level = 0;
+    let mut previous = "";
     for token in tokens(json) {
-        let (opened, closes) = (matches!(previous, "{" | "["), matches!(token, "}" | "]"));
+        let opened = matches!(previous, "{" | "[");
+        let closes = matches!(token, "}" | "]");
         level = level + usize::from(opened) - usize::from(closes);
         if opened != closes || previous == "," {
             out.push('\n');
@@ -64,4 +69,17 @@ pub fn pretty(json: &str) -> String {
         previous = token;
     }
     out
+}
+
+/// Returns the text of a JSON string. Half a surrogate pair becomes a replacement character.
+pub fn unquote(json: &str) -> Option<Cow<'_, str>> {
+    let inner = json.strip_prefix('"')?.strip_suffix('"')?;
+    if memchr::memchr(b'\\', inner.as_bytes()).is_none() {
+        return Some(inner.into());
+    }
+    sonic_rs::Deserializer::from_str(json)
+        .utf8_lossy()
+        .deserialize()
+        .ok()
+        .map(Cow::Owned)
 }

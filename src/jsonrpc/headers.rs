@@ -12,7 +12,10 @@ pub const METHOD: &str = "mcp-method";
 pub const NAME: &str = "mcp-name";
 pub const TRACE: &str = super::meta::TRACE;
 
-/// What `Mcp-Name` must say for a request.
+/// The keyword by which a schema asks for an argument to be sent as a header too.
+pub const PARAMETER_MARK: &str = "x-mcp-header";
+
+/// Returns what the `Mcp-Name` header must say for a request, if it needs one.
 pub fn name_of(method: &str, params: &Object) -> Option<String> {
     let key = match method {
         "tools/call" => "name",
@@ -28,7 +31,7 @@ pub fn add_parameters(schema: &Value, arguments: &Object, headers: &mut Vec<(Str
         let Some(value) = arguments.get(name).filter(|value| !value.is_null()) else {
             continue;
         };
-        match (value.object(), property["x-mcp-header"].as_str()) {
+        match (value.object(), property[PARAMETER_MARK].as_str()) {
             (Some(inner), _) => add_parameters(property, &inner, headers),
             (None, Some(header)) => headers.push((
                 format!("mcp-param-{header}"),
@@ -58,4 +61,9 @@ pub fn decode(value: &str) -> Option<String> {
         Some(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok(),
         None => Some(value.into()),
     }
+}
+
+/// Returns a header's value, if it is there and is text.
+pub fn text<'a>(headers: &'a reqwest::header::HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
 }

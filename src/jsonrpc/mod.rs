@@ -1,10 +1,10 @@
 //! JSON-RPC as MCP uses it, for both our client and our faces. Payloads stay raw text.
 
-mod envelope;
-mod frame;
+mod era;
 pub mod headers;
 pub mod lines;
+mod message;
 pub mod meta;
 
-pub use envelope::{Incoming, Malformed, Message};
-pub use frame::Frame;
+pub use era::Era;
+pub use message::{END_SIZE, Frame, Incoming, Malformed, Message};

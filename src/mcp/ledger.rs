@@ -1,5 +1,6 @@
-//! What the next runtime needs in order to carry on a stdio session. It is kept in a file that the
-//! client's own process holds, so it outlasts a runtime that is killed.
+//! What the next runtime needs in order to carry on a stdio session.
+//!
+//! It is kept in a file that the client's own process holds, so it outlasts a runtime that is killed.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};
@@ -7,27 +8,28 @@ use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 
-use super::Abilities;
+use super::client::Abilities;
 use crate::json::Json;
-use crate::jsonrpc::Frame;
-use crate::jsonrpc::lines::{self, Outbox};
+use crate::jsonrpc::END_SIZE;
 use crate::os;
+use crate::quota::SMALL_MESSAGE;
 use crate::sync::lock;
 
-/// A pipe takes a shorter write whole or not at all.
-const ATOMIC_WRITE: usize = 4096;
+/// Stands for the middle of a line that was too long to record. It is not UTF-8, so the line can
+/// never pass for a whole message.
+const GAP: &[u8] = b"\xffgap\xff";
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Ledger {
     pub(super) abilities: Abilities,
-    /// The ids of calls that have no answer yet.
+    /// The ids of the requests that have no response yet.
     pub(super) open: Vec<Json>,
-    /// How many answers are on their way that take more than one write, and so can be cut short.
-    #[serde(default)]
-    pub(super) long_answers: usize,
+    /// How many responses are on their way that take more than one write, and so can be cut short.
+    pub(super) long_responses: usize,
     /// Whether a backend may hold state from this session.
-    #[serde(default)]
     pub(super) has_run_tools: bool,
+    /// What has been taken from the client's input, but is not yet a request in `open`.
+    #[serde(with = "hex")]
     pub(super) unread: Vec<u8>,
     pub is_finished: bool,
 }
@@ -42,9 +44,32 @@ impl Ledger {
     }
 
     /// Whether the client is waiting for something even though it is silent.
-    pub fn is_owed_an_answer(&self) -> bool {
+    pub fn is_owed_a_response(&self) -> bool {
         !self.open.is_empty() || !self.unread.is_empty()
     }
+
+    /// Adds a line, or the start of one, to `unread`.
+    /// Of a long line only the ends are kept, which is enough to refuse it by its id.
+    pub(super) fn add_unread(&mut self, line: &[u8]) {
+        if line.len() < SMALL_MESSAGE {
+            self.unread.extend_from_slice(line);
+        } else {
+            self.unread
+                .extend([&line[..END_SIZE], GAP, &line[line.len() - END_SIZE..]].concat());
+        }
+    }
+
+    pub(super) fn close(&mut self, id: &Json) {
+        if let Some(at) = self.open.iter().position(|open| open == id) {
+            self.open.swap_remove(at);
+        }
+    }
+}
+
+/// Whether a line lost its middle with the runtime that began to read it.
+pub(super) fn has_gap(line: &[u8]) -> bool {
+    line.get(END_SIZE..)
+        .is_some_and(|rest| rest.starts_with(GAP))
 }
 
 /// A live session's ledger. A session that is served in the client's own process has no file.
@@ -54,38 +79,23 @@ pub(super) struct Keeper {
 }
 
 impl Keeper {
-    pub fn new(file: Option<File>) -> Self {
+    pub fn new(ledger: Ledger, file: Option<File>) -> Self {
         Self {
-            ledger: Mutex::default(),
+            ledger: ledger.into(),
             file,
         }
     }
 
-    pub fn has_open_calls(&self) -> bool {
+    pub fn has_open_requests(&self) -> bool {
         !lock(&self.ledger).open.is_empty()
     }
 
-    /// Sends the answer to `ids`, if there is one, and strikes them out when it has been written.
-    pub async fn settle(&self, ids: &[Json], answer: Option<Frame>, outbox: &Outbox) {
-        let is_long = answer
-            .as_ref()
-            .is_some_and(|answer| answer.size() >= ATOMIC_WRITE);
-        if is_long {
-            self.record(|ledger| ledger.long_answers += 1);
-        }
-        if let Some(answer) = answer {
-            lines::send_and_wait(outbox, answer).await;
-        }
-        self.record(|ledger| {
-            ledger.long_answers -= usize::from(is_long);
-            for id in ids {
-                if let Some(at) = ledger.open.iter().position(|open| open == id) {
-                    ledger.open.swap_remove(at);
-                }
-            }
-        });
+    /// Changes the ledger in memory only. The next [`Self::record`] saves the change.
+    pub fn edit(&self, change: impl FnOnce(&mut Ledger)) {
+        change(&mut lock(&self.ledger));
     }
 
+    /// Changes the ledger and saves it.
     pub fn record(&self, change: impl FnOnce(&mut Ledger)) {
         let mut ledger = lock(&self.ledger);
         change(&mut ledger);

@@ -1,13 +1,15 @@
 //! The three tools: how they are described, and how their arguments become requests.
 
+use rmcp::ErrorData;
 use serde_json::{Value, json};
 
-use super::Options;
+use super::client::Options;
 use crate::api::{
-    Bound, Call, CallOptions, Delivery, Error, Input, Inspect, Names, Request, Result, Search,
-    ToolRef,
+    Bound, Call, Delivery, Error, Inspect, Names, Privilege, Request, Result, Search, ToolRef,
+    checked_trace,
 };
 use crate::json::{Json, Object};
+use crate::jsonrpc::meta;
 use crate::text;
 
 pub const INSTRUCTIONS: &str = "Find a tool with search, then call it with run.";
@@ -15,12 +17,14 @@ pub const INSTRUCTIONS: &str = "Find a tool with search, then call it with run."
 /// How much of the search tool's description may go to the servers' names.
 const NAMES_BYTES: usize = 400;
 
-/// The schemas are flat and use only what every client accepts.
+/// Returns the tools for `tools/list`. Their schemas are flat and use only what every client accepts.
 pub fn definitions(names: &Names, options: Options) -> Value {
-    let (text, count) = (json!({ "type": "string" }), json!({ "type": "integer" }));
-    let args = match options.args_as_string {
-        true => json!({ "type": "string", "description": "A JSON object" }),
-        false => json!({ "type": "object", "additionalProperties": true }),
+    let text = json!({ "type": "string" });
+    let count = json!({ "type": "integer" });
+    let args = if options.args_as_string {
+        json!({ "type": "string", "description": "A JSON object" })
+    } else {
+        json!({ "type": "object", "additionalProperties": true })
     };
     json!([
         {
@@ -50,14 +54,16 @@ pub fn definitions(names: &Names, options: Options) -> Value {
     ])
 }
 
+/// Names as many servers as fit in the search tool's description.
 fn overview(servers: &[String]) -> String {
     let mut room = NAMES_BYTES;
-    let fits = |name: &&String| {
-        room.checked_sub(name.len() + 2)
-            .map(|left| room = left)
-            .is_some()
-    };
-    let named: Vec<_> = servers.iter().filter(fits).map(String::as_str).collect();
+    let mut named = Vec::new();
+    for name in servers {
+        if let Some(left) = room.checked_sub(name.len() + 2) {
+            room = left;
+            named.push(name.as_str());
+        }
+    }
     match (named.len(), servers.len() - named.len()) {
         (0, 0) => String::new(),
         (_, 0) => format!(" Servers: {}.", named.join(", ")),
@@ -65,10 +71,56 @@ fn overview(servers: &[String]) -> String {
     }
 }
 
-/// Nothing, if there is no such tool.
-pub fn request(name: &str, arguments: Object, options: Options) -> Option<Result<Request>> {
+/// Turns the parameters of `tools/call` into a request.
+///
+/// The outer error is the protocol's, for an unknown tool. The inner one goes to the model, which
+/// can act on it. `trace` is used unless `meta` holds one.
+pub fn request(
+    params: &Object,
+    meta: &Object,
+    options: Options,
+    trace: Option<String>,
+) -> Result<Result<Request>, ErrorData> {
+    if let Some(query) = meta.get(meta::REQUEST) {
+        return Ok(query_of_toolspan(query));
+    }
+    let name = params.text("name").unwrap_or_default();
+    let arguments = params.object("arguments").unwrap_or_default();
+    let Some(mut request) = parse(&name, arguments, options) else {
+        let message = format!(
+            "Unknown tool: {}. Other servers' tools are called through run.",
+            text::clip(&name, 100)
+        );
+        return Err(ErrorData::invalid_params(message, None));
+    };
+    if let Ok(Request::Run(call)) = &mut request {
+        call.trace = meta
+            .text(meta::TRACE)
+            .as_deref()
+            .and_then(checked_trace)
+            .or(trace);
+        // Another toolspan sends its options in `_meta`, which is out of a model's reach.
+        if let Some(options) = meta.get(meta::OPTIONS).and_then(Json::decode) {
+            call.options = options;
+            call.bound = None;
+        }
+    }
+    Ok(request)
+}
+
+/// Reads the whole request that another toolspan sends. Only those that merely look are accepted.
+fn query_of_toolspan(query: &Json) -> Result<Request> {
+    match query.decode::<Request>() {
+        Some(request) if request.privilege() == Privilege::Look => Ok(request),
+        _ => Err(Error::usage("That request cannot be made over MCP.")
+            .advice("Make it where the runtime runs.")),
+    }
+}
+
+/// Parses a meta-tool's arguments. Returns `None` for an unknown tool.
+fn parse(name: &str, arguments: Object, options: Options) -> Option<Result<Request>> {
     let mut fields = Fields(arguments);
-    let (request, keys) = match name {
+    let (mut request, keys) = match name {
         "inspect" => (
             inspect(&mut fields),
             "target, limit, cursor, match and select",
@@ -81,96 +133,79 @@ pub fn request(name: &str, arguments: Object, options: Options) -> Option<Result
         _ => return None,
     };
     // A key that is left over would be ignored, and the call would not be the one that was meant.
-    let stray = fields
-        .0
-        .iter()
-        .find(|(_, value)| !is_unused(value))
-        .map(|(key, _)| text::clip(&key, 60).into_owned());
-    let request = stray.map_or(request, |key| {
-        Err(Error::usage(format!("{name} has no parameter `{key}`."))
-            .advice(format!("It takes {keys}.")))
-    });
-    Some(request.map_err(|error| Error {
-        delivery: (name == "run").then_some(Delivery::NotSent),
-        ..error
-    }))
+    if let Some((key, _)) = fields.0.iter().find(|(_, value)| !is_unused(value)) {
+        let key = text::clip(&key, 60);
+        request = Err(Error::usage(format!("{name} has no parameter `{key}`."))
+            .advice(format!("It takes {keys}.")));
+    }
+    if name == "run" {
+        request = request.map_err(|error| error.delivered(Delivery::NotSent));
+    }
+    Some(request)
 }
 
 fn inspect(fields: &mut Fields) -> Result<Request> {
-    let (target, cursor, r#match, select) = (
-        fields.text("target"),
-        fields.text("cursor"),
-        fields.text("match"),
-        fields.text("select"),
-    );
     Ok(Request::Inspect(Inspect {
-        target,
+        target: fields.text("target"),
+        cursor: fields.text("cursor"),
+        r#match: fields.text("match"),
+        select: fields.text("select"),
         limit: fields.limit()?,
-        cursor,
-        r#match,
-        select,
         ..Inspect::default()
     }))
 }
 
 fn search(fields: &mut Fields) -> Result<Request> {
-    let (query, server, mode, cursor) = (
-        fields.text("query"),
-        fields.text("server"),
-        fields.text("mode"),
-        fields.text("cursor"),
-    );
+    let query = fields
+        .text("query")
+        .filter(|query| !query.trim().is_empty());
+    let server = fields.text("server");
+    let mode = fields.text("mode");
+    let cursor = fields.text("cursor");
     let limit = fields.limit()?;
-    match (
-        query.filter(|query| !query.trim().is_empty()),
-        mode.as_deref(),
-    ) {
-        // With nothing to look for, show what there is.
-        (None, _) => Ok(Request::Inspect(Inspect {
+    // With nothing to look for, show what there is.
+    let Some(query) = query else {
+        return Ok(Request::Inspect(Inspect {
             target: server,
             limit,
             cursor,
             ..Inspect::default()
-        })),
-        (Some(query), None | Some("ranked")) => Ok(Request::Search(Search {
+        }));
+    };
+    match mode.as_deref() {
+        None | Some("ranked") => Ok(Request::Search(Search {
             query,
             server,
             limit,
             cursor,
         })),
-        (search, Some(mode @ ("literal" | "glob"))) => Ok(Request::Inspect(Inspect {
+        Some(mode @ ("literal" | "glob")) => Ok(Request::Inspect(Inspect {
             target: server,
-            search,
+            search: Some(query),
             glob: mode == "glob",
             limit,
             cursor,
             ..Inspect::default()
         })),
-        _ => Err(Error::usage("That mode does not exist.").advice("Use ranked, literal or glob.")),
+        Some(_) => {
+            Err(Error::usage("That mode does not exist.").advice("Use ranked, literal or glob."))
+        }
     }
 }
 
 fn run(fields: &mut Fields, options: Options) -> Result<Request> {
-    let (tool, args, select) = (
-        fields.text("tool"),
-        fields.take("args"),
-        fields.text("select"),
-    );
-    Ok(Request::Run(Call {
-        tool: ToolRef::parse(&tool.unwrap_or_default())?,
-        input: Input::Given {
-            args,
-            pairs: Vec::new(),
-        },
-        options: CallOptions {
-            select,
-            ..CallOptions::default()
-        },
-        bound: (options.max_result_bytes > 0).then_some(Bound::Bytes(options.max_result_bytes)),
-        trace: None,
-    }))
+    let tool = fields.text("tool").unwrap_or_default();
+    let args = fields.take("args");
+    let select = fields.text("select");
+    let mut call = Call::new(ToolRef::parse(&tool)?, args);
+    call.options.select = select;
+    if options.max_result_bytes > 0 {
+        call.bound = Some(Bound::Bytes(options.max_result_bytes));
+    }
+    Ok(Request::Run(call))
 }
 
+/// A meta-tool's arguments, read leniently.
 /// Clients fill unused fields with `""` or `null`, and send numbers as strings.
 struct Fields(Object);
 

@@ -1,5 +1,6 @@
 //! What a meta-tool returns.
 
+use rmcp::ErrorData;
 use serde_json::json;
 
 use crate::api::{Block, Error, Output, Reply, Result, Structure, ToolResult};
@@ -16,6 +17,23 @@ pub enum Reader {
     Toolspan,
 }
 
+impl Reader {
+    /// Tells from a request's `_meta` who sent it.
+    pub fn of(meta: &Object) -> Self {
+        if meta.get(meta::REQUEST).is_some() || meta.get(meta::OPTIONS).is_some() {
+            Self::Toolspan
+        } else {
+            Self::Model
+        }
+    }
+}
+
+/// Words an error for a request that cannot be answered with a tool's result.
+pub fn protocol_error(error: &Error) -> ErrorData {
+    ErrorData::internal_error(Voice::Mcp.error_text(error), None)
+}
+
+/// Turns the engine's reply into the result of a meta-tool.
 pub async fn result(reply: Result<Reply>, reader: Reader) -> Object {
     match (reply, reader) {
         (Ok(Reply::Output(output)), Reader::Model) if is_plain(&output) => output.result.0,
@@ -52,25 +70,24 @@ fn is_plain(output: &Output) -> bool {
         && result.0.get("content").is_some()
 }
 
+/// Puts everything that a model should read into the content blocks, once.
 /// Some clients show a model only `structuredContent` when there is any, and others only the blocks.
-/// So the blocks carry everything, once.
 fn for_model(mut output: Output) -> Object {
     let guidance = render::eof::guidance(&output, &Voice::Mcp);
     render::result::bound(&mut output, &Voice::Mcp);
     let result = &mut output.result;
-    let unsaid = result
-        .structured()
-        .filter(|_| !output.selected && result.structure(&result.text()) == Structure::Extra)
-        .map(|value| Block::of_text(value.as_str()));
+    let mut added = Vec::new();
+    if !output.selected
+        && let Some(value) = result.structured()
+        && result.structure(&result.text()) == Structure::Extra
+    {
+        added.push(Block::of_text(value.as_str()));
+    }
     result.0.remove("structuredContent");
-    let notices = output
-        .notices
-        .iter()
-        .map(|notice| format!("toolspan: {notice}"));
-    let added: Vec<_> = unsaid
-        .into_iter()
-        .chain(notices.chain(guidance).map(|text| Block::of_text(&text)))
-        .collect();
+    for notice in &output.notices {
+        added.push(Block::of_text(&format!("toolspan: {notice}")));
+    }
+    added.extend(guidance.map(|text| Block::of_text(&text)));
     if !added.is_empty() || result.0.get("content").is_none() {
         result.set_blocks(&[result.blocks(), added].concat());
     }

@@ -2,185 +2,299 @@
 
 use std::fs::File;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use futures_channel::mpsc;
+use futures_util::FutureExt;
 use rmcp::ErrorData;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::ledger::{Keeper, Ledger};
-use super::{Abilities, Client, Face, Options};
+use super::client::{Abilities, Client, Options};
+use super::face::{Face, refusal};
+use super::ledger::{self, Keeper, Ledger};
+use super::results;
 use crate::api::Caller;
 use crate::json::Json;
-use crate::jsonrpc::lines::{self, LineReader, Outbox};
-use crate::jsonrpc::{Frame, Malformed, Message};
+use crate::jsonrpc::lines::{Line, LineReader, Outbox};
+use crate::jsonrpc::{Frame, Incoming, Malformed, Message};
 use crate::os::{self, ClientStreams};
+use crate::quota::{Quota, SMALL_MESSAGE};
 use crate::{id, limits};
 
-/// How long calls may still finish after the input ends, as it does at once when requests are piped in.
-const LAST_CALLS: Duration = Duration::from_secs(3);
+/// A pipe takes a shorter write whole or not at all.
+const ATOMIC_WRITE: usize = 4096;
 
 const REPLACED: &str = "The runtime has been replaced since your last call, so any state that the servers held is gone.";
+const INTERRUPTED: &str =
+    "toolspan's runtime stopped during this call. The call may have run. It was not repeated.";
+const HALF_READ: &str =
+    "toolspan's runtime stopped while reading it. Nothing ran, so send it again";
 
-/// Serves until the client's input ends or, once `leave` is cancelled, until no call is in flight.
+/// Serves one client until its input has ended and all its requests are answered.
+/// Once `leave` is cancelled, it returns as soon as no request is open, for the next runtime to go on.
 pub async fn serve(
     face: Arc<Face>,
     caller: Caller,
     options: Options,
     streams: ClientStreams,
-    ledger: Option<File>,
+    ledger_file: Option<File>,
     leave: &CancellationToken,
 ) {
-    let ClientStreams { input, mut output } = streams;
-    let (outbox, frames) = mpsc::unbounded();
-    let Ledger {
-        abilities,
-        open,
-        long_answers,
-        has_run_tools,
-        unread,
-        ..
-    } = ledger.as_ref().map(Ledger::read).unwrap_or_default();
-    // The last runtime may have died in the middle of a line.
-    if long_answers > 0 {
-        let _ = outbox.unbounded_send(Frame::default());
-    }
-    for id in &open {
-        let message = "toolspan's runtime stopped during this call. The call may have run. It was not repeated.";
-        let _ = outbox.unbounded_send(Frame::error(
-            Some(id),
-            &ErrorData::internal_error(message, None),
-        ));
-    }
-    let keeper = Arc::new(Keeper::new(ledger));
-    keeper.record(|ledger| (ledger.abilities, ledger.has_run_tools) = (abilities, has_run_tools));
-    let notice = has_run_tools.then(|| Arc::new(Mutex::new(Some(REPLACED))));
-    let session = Some(id::random(16).into());
+    let ClientStreams {
+        input,
+        mut output,
+        watch,
+    } = streams;
+    let inherited = ledger_file.as_ref().map(Ledger::read).unwrap_or_default();
+    let ledger = Ledger {
+        open: Vec::new(),
+        long_responses: 0,
+        ..inherited.clone()
+    };
+    let keeper = Arc::new(Keeper::new(ledger, ledger_file));
+    let (outbox, outflow) = Outbox::new();
     let client = Client {
         caller: caller.into(),
         options,
-        session,
-        abilities,
+        quota: Quota::new().into(),
+        session: Some(id::random(16).into()),
+        abilities: inherited.abilities,
         trace: None,
-        notice,
+        notice: inherited
+            .has_run_tools
+            .then(|| Arc::new(Mutex::new(Some(REPLACED)))),
+        out_of_time: CancellationToken::new(),
     };
-    let session = Session {
+    let mut session = Session {
         face,
         client,
         outbox,
         keeper: keeper.clone(),
+        requests: JoinSet::new(),
+        subscriptions: JoinSet::new(),
     };
+    session.fail_inherited_requests(&inherited);
+    let lines = LineReader::resuming(input, limits::MESSAGE_BYTES, inherited.unread);
 
-    // The writer ends by itself, once the session and all of its requests have dropped their outboxes.
     let reading = async {
-        session
-            .read(
-                LineReader::resuming(input, limits::MESSAGE_BYTES, unread),
-                leave,
-            )
-            .await;
+        session.run(lines, watch, leave).await;
+        // The writer ends by itself, now that the session has dropped every outbox.
         std::future::pending().await
     };
     tokio::select! {
         biased;
         () = reading => {}
-        written = lines::write_frames(frames, &mut output) => keeper.record(|ledger| ledger.is_finished |= written.is_err()),
+        written = outflow.write_to(&mut output) => {
+            if written.is_err() {
+                keeper.record(|ledger| ledger.is_finished = true);
+            }
+        }
     }
 }
 
-/// Each message is handled by a task of its own, which takes a clone.
-#[derive(Clone)]
 struct Session {
     face: Arc<Face>,
     client: Client,
     outbox: Outbox,
     keeper: Arc<Keeper>,
+    /// One task for each request, until its response has been written.
+    requests: JoinSet<()>,
+    /// These are never answered, so nothing waits for them.
+    subscriptions: JoinSet<()>,
+}
+
+/// What a session finds when it waits for input.
+enum Input {
+    More,
+    Ended,
+    /// The runtime is leaving, and the next one can take over.
+    Handover,
 }
 
 impl Session {
-    async fn read(mut self, mut lines: LineReader<os::Reader>, leave: &CancellationToken) {
-        let mut tasks = JoinSet::new();
-        let mut leaving = std::pin::pin!(leave.cancelled());
+    /// Answers the requests that the last runtime left open. None of them is run again.
+    fn fail_inherited_requests(&mut self, inherited: &Ledger) {
+        // That runtime may have died in the middle of a line.
+        if inherited.long_responses > 0 {
+            self.outbox.send(Frame::default());
+        }
+        for id in &inherited.open {
+            let error = ErrorData::internal_error(INTERRUPTED, None);
+            self.refuse(Some(id.clone()), Frame::error(Some(id), &error));
+        }
+    }
+
+    async fn run(
+        mut self,
+        mut lines: LineReader<os::Reader>,
+        watch: os::OutputWatch,
+        leave: &CancellationToken,
+    ) {
         loop {
-            let line = tokio::select! {
-                biased;
-                Some(_) = tasks.join_next() => continue,
-                () = &mut leaving, if !self.keeper.has_open_calls() => {
-                    return self.keeper.record(|ledger| ledger.unread = lines.unread().into());
+            while let Some(line) = lines.buffered() {
+                self.handle(line, lines.unread()).await;
+            }
+            // The new requests' tasks have not run yet, so each is on record before it starts.
+            self.keeper.record(|ledger| {
+                ledger.unread.clear();
+                ledger.add_unread(lines.unread());
+            });
+            match self.wait_for_input(&mut lines, leave).await {
+                Input::More => {}
+                Input::Ended => return self.finish(watch).await,
+                Input::Handover => {
+                    return self
+                        .keeper
+                        .record(|ledger| ledger.unread = lines.unread().into());
                 }
-                line = lines.next(), if tasks.len() < limits::REQUESTS_IN_FLIGHT => line,
-            };
-            match line {
-                Some(line) if let Some(batch) = line.batch() => self.start_batch(batch, &mut tasks),
-                Some(line) => self.start(line.message().await, &mut tasks),
-                None => break,
+            }
+        }
+    }
+
+    async fn wait_for_input(
+        &mut self,
+        lines: &mut LineReader<os::Reader>,
+        leave: &CancellationToken,
+    ) -> Input {
+        loop {
+            tokio::select! {
+                biased;
+                Some(_) = self.requests.join_next() => {}
+                () = leave.cancelled(), if !self.keeper.has_open_requests() => return Input::Handover,
+                has_more = lines.fill(), if self.requests.len() < limits::REQUESTS_IN_FLIGHT => {
+                    return if has_more { Input::More } else { Input::Ended };
+                }
+            }
+        }
+    }
+
+    /// Answers the requests that are open at the end of the input, as when they were piped in.
+    /// If the client has closed our output too, it is gone, and they are cancelled instead.
+    async fn finish(mut self, watch: os::OutputWatch) {
+        let out_of_time = self.client.out_of_time.clone();
+        let deadline = tokio::time::Instant::now() + limits::DRAIN_TIME;
+        while !self.requests.is_empty() {
+            tokio::select! {
+                biased;
+                () = watch.closed() => break,
+                _ = self.requests.join_next() => {}
+                () = tokio::time::sleep_until(deadline), if !out_of_time.is_cancelled() => out_of_time.cancel(),
             }
         }
         self.keeper.record(|ledger| ledger.is_finished = true);
-        let _ = tokio::time::timeout(LAST_CALLS, tasks.join_all()).await;
     }
 
-    fn start(&mut self, message: Result<Message, Malformed>, tasks: &mut JoinSet<()>) {
-        match message {
-            Ok(Message::Request(request)) => {
-                if request.method == "initialize" {
-                    self.client.abilities = Abilities::of(request.params.object("capabilities"));
-                    self.keeper
-                        .record(|ledger| ledger.abilities = self.client.abilities);
-                }
-                // A subscription is never answered, and must not hold up a handover.
-                if request.method != "subscriptions/listen" {
-                    self.keeper.record(|ledger| {
-                        ledger.open.push(request.id.clone());
-                        ledger.has_run_tools |=
-                            request.params.text("name").as_deref() == Some("run");
-                    });
-                }
-                let Self {
-                    face,
-                    client,
-                    outbox,
-                    keeper,
-                } = self.clone();
-                tasks.spawn(async move {
-                    let answer = face.answer(&client, &request, &outbox).await;
-                    let answer = answer.map(|answer| super::frame(&request.id, &answer));
-                    keeper.settle(&[request.id], answer, &outbox).await;
+    /// Handles one line. `rest` is what has been read after it.
+    async fn handle(&mut self, mut line: Line, rest: &[u8]) {
+        if let Line::Whole(text) = &mut line {
+            if ledger::has_gap(text) {
+                return self.start(Err(Malformed::within(text, HALF_READ)));
+            }
+            // Other tasks run while a large line is handled, so it goes on record first.
+            if text.len() >= SMALL_MESSAGE {
+                self.keeper.record(|ledger| {
+                    ledger.unread.clear();
+                    ledger.add_unread(text);
+                    ledger.add_unread(b"\n");
+                    rest.split_inclusive(|byte| *byte == b'\n')
+                        .for_each(|line| ledger.add_unread(line));
                 });
             }
-            // It is spawned so that a cancellation cannot overtake the request that it is about.
-            Ok(other) => {
-                let Self { face, client, .. } = self.clone();
-                tasks.spawn(async move { face.accept(&client, other) });
+            match self.client.quota.reserve(text.len()).await {
+                Ok(room) => *text = room.fill(std::mem::take(text)),
+                Err(error) => {
+                    let id = Malformed::id_within(text);
+                    let frame = Frame::error(id.as_ref(), &results::protocol_error(&error));
+                    return self.refuse(id, frame);
+                }
             }
-            Err(malformed) => {
-                let _ = self.outbox.unbounded_send(Frame::error(
-                    malformed.id.as_ref(),
-                    &super::refusal(&malformed),
-                ));
-            }
+        }
+        match line.batch() {
+            Some(batch) => self.start_batch(batch),
+            None => self.start(line.message().await),
         }
     }
 
-    fn start_batch(&self, batch: Vec<Json>, tasks: &mut JoinSet<()>) {
-        let requested = |item: &Json| {
+    fn start(&mut self, message: Result<Message, Malformed>) {
+        match message {
+            Ok(Message::Request(request)) => self.start_request(request),
+            Ok(other) => self.face.accept(&self.client, other),
+            Err(malformed) => self.refuse(malformed.id.clone(), refusal(&malformed)),
+        }
+    }
+
+    fn start_request(&mut self, request: Incoming) {
+        if request.method == "initialize" {
+            self.client.abilities = Abilities::of(request.params.object("capabilities"));
+            self.keeper
+                .edit(|ledger| ledger.abilities = self.client.abilities);
+        }
+        if request.params.text("name").as_deref() == Some("run") {
+            self.keeper.edit(|ledger| ledger.has_run_tools = true);
+        }
+        let id = request.id.clone();
+        let is_subscription = request.is_subscription();
+        let responding = self
+            .face
+            .respond(self.client.clone(), request, self.outbox.clone());
+        let responding = responding.map(|response| Some(response?.frame));
+        if is_subscription {
+            // Forgets those that the client has cancelled.
+            while self.subscriptions.try_join_next().is_some() {}
+            let outbox = self.outbox.clone();
+            self.subscriptions.spawn(async move {
+                if let Some(refusal) = responding.await {
+                    outbox.send(refusal);
+                }
+            });
+        } else {
+            self.spawn(vec![id], responding);
+        }
+    }
+
+    fn start_batch(&mut self, batch: Vec<Json>) {
+        let request_id = |item: &Json| {
             item.object()
                 .filter(|message| message.get("method").is_some())?
                 .remove("id")
         };
-        let ids: Vec<_> = batch.iter().filter_map(requested).collect();
-        self.keeper.record(|ledger| ledger.open.extend(ids.clone()));
-        let Self {
-            face,
-            client,
-            outbox,
-            keeper,
-        } = self.clone();
-        tasks.spawn(async move {
-            keeper
-                .settle(&ids, face.answer_batch(&client, batch).await, &outbox)
-                .await
+        let ids = batch.iter().filter_map(request_id).collect();
+        let face = self.face.clone();
+        let client = self.client.clone();
+        self.spawn(
+            ids,
+            async move { face.respond_to_batch(&client, batch).await },
+        );
+    }
+
+    fn refuse(&mut self, id: Option<Json>, refusal: Frame) {
+        self.spawn(Vec::from_iter(id), std::future::ready(Some(refusal)));
+    }
+
+    /// Starts a task that writes a response. `ids` stay open in the ledger until it has done so.
+    fn spawn(
+        &mut self,
+        ids: Vec<Json>,
+        responding: impl Future<Output = Option<Frame>> + Send + 'static,
+    ) {
+        self.keeper
+            .edit(|ledger| ledger.open.extend_from_slice(&ids));
+        let keeper = self.keeper.clone();
+        let outbox = self.outbox.clone();
+        self.requests.spawn(async move {
+            let response = responding.await;
+            let is_long = response
+                .as_ref()
+                .is_some_and(|frame| frame.size() >= ATOMIC_WRITE);
+            if is_long {
+                keeper.record(|ledger| ledger.long_responses += 1);
+            }
+            if let Some(frame) = response {
+                outbox.send_and_wait(frame).await;
+            }
+            keeper.record(|ledger| {
+                ledger.long_responses -= usize::from(is_long);
+                ids.iter().for_each(|id| ledger.close(id));
+            });
         });
     }
 }

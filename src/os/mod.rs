@@ -3,6 +3,10 @@
 pub mod files;
 mod stamps;
 
+use std::io;
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 pub use stamps::Stamps;
 
 #[cfg(unix)]
@@ -22,13 +26,36 @@ pub type Writer = Box<dyn tokio::io::AsyncWrite + Send + Unpin>;
 pub struct ClientStreams {
     pub input: Reader,
     pub output: Writer,
+    pub watch: OutputWatch,
 }
 
-/// An event loop on the calling thread. One thread keeps notifications in order, and a hop between
+/// Whether this program acts as a helper when it is run again. One that embeds the engine may not.
+static HAS_HELPERS: AtomicBool = AtomicBool::new(false);
+
+pub fn allow_helpers() {
+    HAS_HELPERS.store(true, Ordering::Relaxed);
+}
+
+/// Returns a command that runs this program again as the helper process `name`.
+pub fn helper_command(name: &str) -> io::Result<Command> {
+    if !HAS_HELPERS.load(Ordering::Relaxed) {
+        return Err(io::Error::other(
+            "this program does not call toolspan::run_as_helper",
+        ));
+    }
+    let mut command = own_command()?;
+    command.args(["internal", name]);
+    Ok(command)
+}
+
+/// Runs an event loop on the calling thread. One thread keeps notifications in order, and a hop between
 /// threads would cost more than a whole small call.
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
+        // Large payloads are what start these threads, so their end is when memory can go back.
+        .thread_keep_alive(std::time::Duration::from_secs(1))
+        .on_thread_stop(release_memory)
         .build()
         .expect("an event loop can be made");
     let value = runtime.block_on(work);

@@ -50,6 +50,10 @@ pub fn private_dir_builder() -> DirBuilder {
     DirBuilder::new()
 }
 
+pub fn owner_only(options: &mut std::fs::OpenOptions) -> &mut std::fs::OpenOptions {
+    options
+}
+
 pub fn is_open_to_others(_: &Path) -> bool {
     false
 }
@@ -125,6 +129,9 @@ pub fn outliving(command: &mut Command) -> &mut Command {
 pub fn reap() {}
 pub fn detach() {}
 pub fn raise_descriptor_limit() {}
+pub fn descriptor_limit() -> usize {
+    usize::MAX
+}
 pub fn release_memory() {}
 pub fn keep_freed_memory() {}
 pub fn widen_pipe<T>(_pipe: &T) {}
@@ -149,6 +156,13 @@ pub fn connect(path: &Path) -> io::Result<ClientSocket> {
         .read(true)
         .write(true)
         .open(std::fs::read_to_string(path)?)
+}
+
+/// A named pipe that is opened as a file has no timeout.
+pub fn set_timeout(_socket: &ClientSocket, _timeout: Option<Duration>) {}
+
+pub fn kill_peer(_socket: &ClientSocket) -> io::Result<u32> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 pub struct Listener {
@@ -191,6 +205,15 @@ impl Listener {
 
 pub struct OwnStreams;
 
+/// A closed output is noticed only by the next write.
+pub struct OutputWatch;
+
+impl OutputWatch {
+    pub async fn closed(&self) {
+        std::future::pending().await
+    }
+}
+
 impl OwnStreams {
     pub fn new() -> io::Result<Self> {
         Ok(Self)
@@ -222,6 +245,7 @@ impl OwnStreams {
 
     pub fn open(&self) -> io::Result<ClientStreams> {
         Ok(ClientStreams {
+            watch: OutputWatch,
             input: Box::new(tokio::io::stdin()),
             output: Box::new(tokio::io::stdout()),
         })
@@ -238,6 +262,7 @@ pub async fn borrow_streams(socket: Socket) -> io::Result<(ClientStreams, Option
     );
     Ok((
         ClientStreams {
+            watch: OutputWatch,
             input: Box::new(input),
             output: Box::new(output),
         },

@@ -1,71 +1,90 @@
-//! A runtime elsewhere: another toolspan, 1MCP, or any MCP endpoint. REST first, and MCP where that is absent.
+//! A runtime elsewhere: another toolspan, a 1MCP, or any MCP endpoint.
 
-pub mod admin;
-mod context;
-pub mod discovery;
-mod gateway;
-mod one_mcp;
+mod call;
+pub mod one_mcp;
+mod plain;
 mod rest;
+mod session;
 mod session_cache;
+mod toolspan;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use gateway::Gateway;
+pub use call::RemoteCall;
+use one_mcp::OneMcp;
+use rest::Identity;
 pub use rest::{IDENTITY_ROUTE, Rest};
-use serde_json::json;
+use session::Session;
+use toolspan::{Route, Toolspan};
 
 use crate::api::{
-    CallOptions, Caller, Code, Delivery, Error, Inspect, Link, Report, Request, Result, Status,
-    ToolResult,
+    Caller, Code, Error, Events, Inspect, Next, Report, Request, Restart, Result, Status,
 };
-use crate::catalog::{Catalog, Listing, Need, Rules, Server};
-use crate::client::{Answer, Cleared};
+use crate::catalog::{Catalog, Need, Rules};
+use crate::client::{Failure, Outgoing, Permit, Response};
 use crate::config::project::Rc;
 use crate::config::targets::{Origin, Target};
-use crate::config::{Entry, Settings};
-use crate::json::{Json, Object};
-
-const QUERY_TIME: Duration = Duration::from_secs(30);
-/// How long a call may take when its caller names no timeout. The remote applies its own, too.
-const CALL_TIME: Duration = Duration::from_secs(600);
+use crate::config::{Entry, Settings, is_loopback};
+use crate::json::Object;
 
 pub struct Remote {
-    /// Only the policy flags. The remote itself applies the selector.
+    /// The caller's policy flags. The remote itself applies the selector.
     pub rules: Rules,
     pub settings: Settings,
-    pub entry: Entry,
-    rest: Rest,
-    gateway: Gateway,
+    /// Stands for the entry of each of its servers, which only the remote knows.
+    default_entry: Entry,
+    rest: Arc<Rest>,
+    session: Arc<Session>,
+    one_mcp: OneMcp,
+    /// What it was found to be, and who answered at its address then.
+    kind: tokio::sync::Mutex<Option<(Option<Identity>, Kind)>>,
+}
+
+/// What a remote is, and how it is reached. REST is preferred, and MCP is used where that is missing.
+///
+/// This is settled before any call, so that a call never has to be tried a second way.
+#[derive(Clone, Copy)]
+enum Kind {
+    Toolspan(Route),
+    OneMcpOverRest,
+    OneMcpOverMcp,
+    /// Any other MCP endpoint, which shows as one server.
+    Plain,
 }
 
 impl Remote {
+    /// `session_cache` is where to keep an MCP session from one command to the next.
     pub fn new(target: Target, caller: &Caller, session_cache: Option<String>) -> Result<Self> {
         let rc = Rc::read(&caller.environment)?;
         let mut restriction = caller.restriction.clone();
         restriction.selector = restriction.selector.or(rc.selector());
         let mut rules = Rules::default();
         rules.add_policy(&restriction.policy);
-        // A project's paths and variables go only to a runtime on this machine that we can prove them to.
-        let context = discovery::capability(&target).map(|capability| {
-            context::ProjectProof::new(rc.context(&caller.environment), capability)
-        });
-        let rest = Rest::new(target, &caller.environment, &restriction, context)?;
+        let proof =
+            one_mcp::discovery::proof(&target, rc.context(&caller.environment)).map(Arc::new);
+        let rest = Arc::new(Rest::new(target, &caller.environment, restriction)?);
+        let session = Arc::new(Session::new(rest.clone(), proof.clone(), session_cache));
         Ok(Self {
             rules,
             settings: Settings::default(),
-            entry: Entry::default(),
-            gateway: Gateway::new(session_cache),
+            default_entry: Entry::default(),
+            one_mcp: OneMcp::new(rest.clone(), session.clone(), proof),
             rest,
+            session,
+            kind: Default::default(),
         })
     }
 
-    /// Nothing, unless the remote is a toolspan or the request is for a restart.
+    pub fn entry(&self, server: &str) -> Option<&Entry> {
+        self.rules
+            .shows_server(server, &[])
+            .then_some(&self.default_entry)
+    }
+
+    /// Has the remote answer a whole request, if it can. Returns `None` if we must answer it.
     pub async fn forward(&self, request: &Request) -> Result<Option<Report>> {
         match request {
-            Request::Restart(restart) => {
-                return admin::restart(&self.rest, restart).await.map(Some);
-            }
+            Request::Restart(restart) => return self.restart(restart).await.map(Some),
             Request::Run(_) | Request::Read { .. } | Request::Wait { .. } => return Ok(None),
             // Saved results stay on this machine.
             Request::Inspect(Inspect {
@@ -74,137 +93,163 @@ impl Remote {
             }) if target.starts_with('@') => return Ok(None),
             _ => {}
         }
-        match self.rest.identity().await? {
-            Some(identity) if !identity.is_toolspan() => Ok(None),
-            Some(_) if let Some(report) = self.rest.query(request).await? => Ok(Some(report)),
-            // Without an identity, it may still be a 1MCP or a toolspan behind a proxy.
-            None if self.rest.get("inspect", &[]).await?.is_some() => Ok(None),
-            _ => self.gateway.forward(&self.rest, request).await,
+        match self.kind().await? {
+            Kind::Toolspan(route) => self.toolspan(route).query(request).await.map(Some),
+            Kind::OneMcpOverRest | Kind::OneMcpOverMcp | Kind::Plain => Ok(None),
         }
     }
 
+    /// Fetches the catalog for `need`. If that names one server, it holds that one or none.
     pub async fn catalog(&self, need: Need<'_>) -> Result<Arc<Catalog>> {
-        let mut servers = match self.ask_toolspan(need).await? {
-            Some(servers) => servers,
-            None => match one_mcp::collect(&self.rest, &self.gateway, need).await? {
-                Some(servers) => servers,
-                None => self.gateway.collect(&self.rest, need).await?,
-            },
+        let mut servers = match self.kind().await? {
+            Kind::Toolspan(route) => self.toolspan(route).servers(need).await?,
+            Kind::OneMcpOverRest => self.one_mcp.servers(need).await?,
+            Kind::OneMcpOverMcp => self.one_mcp.over_mcp.servers(need).await?,
+            Kind::Plain => vec![plain::server(&self.rest, &self.session, need).await?],
         };
         servers.retain(|server| {
             need.server().is_none_or(|name| name == server.name())
                 && self.rules.shows_server(server.name(), &[])
         });
         for server in &mut servers {
-            server.listing = server.listing.take().map(|listing| {
-                self.rules
-                    .narrow(server.name(), &listing, &self.entry)
-                    .into()
-            });
+            if let Some(listing) = &server.listing {
+                server.listing = Some(
+                    self.rules
+                        .narrow(server.name(), listing, &self.default_entry)
+                        .into(),
+                );
+            }
+            if server.state.status == Status::Disabled {
+                server.cause = Some(
+                    server
+                        .refusal()
+                        .next(Next::Advice("Enable it where the runtime runs.".into())),
+                );
+            }
         }
         Ok(Catalog::new(servers).into())
     }
 
-    /// All else that could be asked of a toolspan is forwarded whole.
-    async fn ask_toolspan(&self, need: Need<'_>) -> Result<Option<Vec<Server>>> {
-        let target = if let Need::Tool(tool) | Need::Call(tool) = need {
-            Some(tool.to_string())
-        } else {
-            None
-        };
-        match self
-            .forward(&Request::Inspect(Inspect {
-                target,
-                ..Inspect::default()
-            }))
-            .await
-        {
-            Ok(Some(Report::Servers(list))) => Ok(Some(
-                list.servers.into_iter().map(one_mcp::summarized).collect(),
-            )),
-            Ok(Some(Report::Tool(tool))) => {
-                let definition = Object::of(&tool).with("name", tool.tool.as_str());
-                Ok(Some(vec![Server::listed(
-                    &tool.server,
-                    Listing::new(None, vec![definition.into()], None),
-                )]))
+    pub async fn call(&self, call: RemoteCall<'_>) -> Result<Response, Failure> {
+        match self.kind().await.map_err(Failure::not_sent)? {
+            Kind::Toolspan(route) => self.toolspan(route).call(&call).await,
+            Kind::OneMcpOverRest => self.one_mcp.call(&call).await,
+            Kind::OneMcpOverMcp => self.one_mcp.over_mcp.call(&call).await,
+            Kind::Plain => {
+                self.session
+                    .call(
+                        &call,
+                        call.outgoing(&call.call.tool.tool, call.arguments.clone()),
+                    )
+                    .await
             }
-            Ok(_) => Ok(None),
-            Err(error) if error.code == Code::ServerLoading => Ok(need
-                .server()
-                .map(|name| vec![Server::unlisted(name, Status::Loading, None)])),
-            Err(error) => Err(error),
         }
     }
 
-    pub async fn call(&self, cleared: &Cleared<'_>, link: &Link) -> Result<Answer> {
-        let Cleared {
-            call, arguments, ..
-        } = cleared;
-        // The gate, the filter and the bound are applied here, so the remote only has to run it.
-        let options = CallOptions {
-            select: None,
-            ..call.options.clone()
-        };
-        let timeout = options.timeout.map_or(CALL_TIME, Duration::from_millis);
-        let answer = match self.rest.invoke(call, arguments, &options, timeout).await? {
-            Some(body) => body,
-            // The route does not exist, so nothing has run.
-            None => Object::default().with(
-                "result",
-                self.gateway
-                    .call(&self.rest, cleared, &options, timeout, link)
-                    .await?,
-            ),
-        };
-        let result = answer.object("result").ok_or_else(|| {
-            Code::TransportError
-                .because("The remote's answer held no result.")
-                .delivered(Delivery::Unknown)
-        })?;
-        let notices = answer
-            .get("notices")
-            .and_then(Json::decode)
-            .unwrap_or_default();
-        Ok(Answer {
-            result: ToolResult(result),
-            notices,
-            instance: answer.text("instance").map(Into::into),
-        })
+    pub async fn read(
+        &self,
+        uri: &str,
+        permit: &Permit,
+        input: &Object,
+        events: &Events,
+    ) -> Result<Response, Failure> {
+        if let Kind::Toolspan(Route::Rest) = self.kind().await.map_err(Failure::not_sent)? {
+            return self
+                .toolspan(Route::Rest)
+                .read(uri)
+                .await
+                .map(Response::complete)
+                .map_err(Failure::not_sent);
+        }
+        let request = Outgoing::read(uri, rest::QUERY_TIME).under(permit, input);
+        self.session.send(permit, &request, events).await
     }
 
-    pub async fn read(&self, uri: &str, link: &Link) -> Result<Object> {
-        let is_toolspan = self
+    /// Waits a moment for cancellations that are on their way.
+    pub async fn flush(&self) {
+        self.session.flush().await;
+    }
+
+    /// Returns what the remote is. That is found out again only if another runtime answers.
+    async fn kind(&self) -> Result<Kind> {
+        let identity = self.rest.identity().await?;
+        let mut known = self.kind.lock().await;
+        if let Some((then, kind)) = &*known
+            && *then == identity
+        {
+            return Ok(*kind);
+        }
+        let kind = self.find_kind(identity.as_ref()).await?;
+        *known = Some((identity, kind));
+        Ok(kind)
+    }
+
+    async fn find_kind(&self, identity: Option<&Identity>) -> Result<Kind> {
+        if identity.is_some_and(Identity::is_toolspan) {
+            let has_rest = toolspan::has_rest(&self.rest).await?;
+            return Ok(Kind::Toolspan(if has_rest {
+                Route::Rest
+            } else {
+                Route::Mcp
+            }));
+        }
+        if self.one_mcp.has_rest().await? {
+            return Ok(Kind::OneMcpOverRest);
+        }
+        if identity.is_some() {
+            return Ok(Kind::OneMcpOverMcp);
+        }
+        // A proxy in front of it may let only the MCP endpoint through.
+        if toolspan::is_behind(&self.session).await? {
+            Ok(Kind::Toolspan(Route::Mcp))
+        } else if self.one_mcp.over_mcp.is_behind().await? {
+            Ok(Kind::OneMcpOverMcp)
+        } else {
+            Ok(Kind::Plain)
+        }
+    }
+
+    fn toolspan(&self, route: Route) -> Toolspan<'_> {
+        Toolspan {
+            rest: &self.rest,
+            session: &self.session,
+            route,
+        }
+    }
+
+    async fn restart(&self, restart: &Restart) -> Result<Report> {
+        let target = &self.rest.target;
+        if target.origin == Origin::Url {
+            return Err(
+                Error::usage("A backend cannot be restarted through --url.").advice(
+                    "Name a context for it with `toolspan target add NAME URL`, and use --context.",
+                ),
+            );
+        }
+        let identity = self
             .rest
             .identity()
             .await?
-            .is_some_and(|identity| identity.is_toolspan());
-        if is_toolspan && let Some(result) = self.rest.get("resources", &[("uri", uri)]).await? {
-            return Ok(result);
+            .ok_or_else(rest::cannot_restart)?;
+        let is_nearby = is_loopback(&target.url)
+            && url::Url::parse(&identity.external_url).is_ok_and(|url| is_loopback(&url));
+        if !is_nearby && !restart.confirm_non_loopback {
+            return Err(Code::MutationConfirmationRequired
+                .because(
+                    "This runtime serves other machines, and a restart can interrupt their calls.",
+                )
+                .advice("Add --confirm-non-loopback to go ahead."));
         }
-        self.gateway.read(&self.rest, uri, link).await
+        if !identity.is_toolspan() {
+            return self.one_mcp.restart(restart, &identity).await;
+        }
+        match self.kind().await? {
+            Kind::Toolspan(Route::Rest) => {
+                self.toolspan(Route::Rest)
+                    .query(&Request::Restart(restart.clone()))
+                    .await
+            }
+            _ => Err(rest::cannot_restart()),
+        }
     }
-}
-
-/// What to do about a refusal, given how the remote was named.
-fn login_advice(error: Error, origin: &Origin) -> Error {
-    match origin {
-        Origin::Url => error.advice(
-            "Set TOOLSPAN_TOKEN, or run `toolspan target add NAME URL` and `toolspan auth login --context NAME`.",
-        ),
-        Origin::Context(_) | Origin::Discovered => error.command("auth login"),
-    }
-}
-
-/// The tool definition inside one of 1MCP's rows, which name it under other keys.
-fn definition_of(row: &Object, name_key: &str) -> Json {
-    let name = row.get(name_key).cloned().unwrap_or(json!(null).into());
-    let kept = ["description", "inputSchema", "outputSchema", "annotations"]
-        .into_iter()
-        .filter_map(|key| Some((key, row.get(key)?.clone())));
-    kept.fold(
-        Object::default().with("name", name),
-        |definition, (key, value)| definition.with(key, value),
-    )
-    .into()
 }

@@ -16,12 +16,10 @@ pub struct Claim {
 }
 
 impl Claim {
-    /// Nothing, if another process holds it.
+    /// Takes the claim. Returns `None` if another process holds it.
     pub fn take(paths: &Paths) -> Result<Option<Self>> {
-        let (lock, socket) = (
-            files::lock_file(&paths.runtime_key())?,
-            os::socket_path(&paths.runtime_key())?,
-        );
+        let lock = files::lock_file(&paths.runtime_key())?;
+        let socket = os::socket_path(&paths.runtime_key())?;
         if lock.try_lock().is_err() {
             return Ok(None);
         }

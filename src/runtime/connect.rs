@@ -1,14 +1,12 @@
 //! A command's side of the socket. It blocks, since an event loop would cost more than the call.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
-use super::logging;
-use super::protocol::{Build, Command, Info, Note};
-use crate::api::{
-    Caller, Code, Delivery, Error, Event, Question, Reply, Request, Result, ToolResult,
-};
+use super::logging::{self, LEVEL_VARIABLE, Level};
+use super::protocol::{Build, Command, HEARTBEAT, Info, Note};
+use crate::api::{Caller, Code, Delivery, Error, Question, Reply, Request, Result, ToolResult};
 use crate::config::{self, Paths};
 use crate::json::{Json, Object};
 use crate::limits;
@@ -19,46 +17,138 @@ use crate::os::{self, ClientSocket, OwnStreams};
 const READ_SIZE: usize = 120 << 10;
 
 /// Whoever watches a request and answers its questions.
-pub trait Listener {
-    fn event(&mut self, event: Event);
+pub trait Watcher {
+    fn waiting(&mut self, servers: &str);
+    fn progress(&mut self, progress: &Json);
     fn answer(&mut self, question: Question) -> Option<Json>;
+}
+
+/// Why a connection gave nothing more.
+enum Lost {
+    Closed,
+    /// The runtime is there, but has said nothing for too long.
+    Stalled,
+}
+
+impl From<io::Error> for Lost {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            ErrorKind::WouldBlock | ErrorKind::TimedOut => Self::Stalled,
+            _ => Self::Closed,
+        }
+    }
+}
+
+impl From<Lost> for Error {
+    fn from(lost: Lost) -> Self {
+        match lost {
+            Lost::Closed => Code::TransportError
+                .because("The runtime stopped before it answered.")
+                .command("serve --status"),
+            Lost::Stalled => Code::LocalRuntimeUnavailable
+                .because("The runtime is not responding.")
+                .command("serve --stop"),
+        }
+    }
 }
 
 struct Connection(BufReader<ClientSocket>);
 
 impl Connection {
-    /// Nothing, if no runtime takes the whole command. None has then acted on it.
-    fn open(paths: &Paths, command: &Command) -> Result<Option<Self>> {
-        let Ok(mut socket) = os::connect(&os::socket_path(&paths.runtime_key())?) else {
+    /// Connects to the runtime, if there is one. It may then stay silent for up to `timeout`.
+    fn open(paths: &Paths, timeout: Duration) -> Result<Option<Self>> {
+        let Ok(socket) = os::connect(&os::socket_path(&paths.runtime_key())?) else {
             return Ok(None);
         };
+        os::set_timeout(&socket, Some(timeout));
+        Ok(Some(Self(BufReader::with_capacity(READ_SIZE, socket))))
+    }
+
+    /// Sends a command once the runtime has greeted us. If this fails, it will never be acted on.
+    fn send(&mut self, command: &Command) -> Result<(), Lost> {
         let opening = format!("{}\n{}\n", Json::of(&Build::own()), Json::of(command));
-        Ok(socket
-            .write_all(opening.as_bytes())
-            .is_ok()
-            .then(|| Self(BufReader::with_capacity(READ_SIZE, socket))))
+        self.line()?;
+        Ok(self.0.get_mut().write_all(opening.as_bytes())?)
     }
 
-    fn line(&mut self) -> Option<Vec<u8>> {
+    fn line(&mut self) -> Result<Vec<u8>, Lost> {
         let mut line = Vec::new();
-        self.0.read_until(b'\n', &mut line).ok()?;
-        line.pop().filter(|last| *last == b'\n').map(|_| line)
+        self.0.read_until(b'\n', &mut line)?;
+        if line.pop() == Some(b'\n') {
+            Ok(line)
+        } else {
+            Err(Lost::Closed)
+        }
     }
 
-    fn note(&mut self) -> Option<Note> {
-        serde_json::from_slice(&self.line()?).ok()
+    fn note(&mut self) -> Result<Note, Lost> {
+        loop {
+            match serde_json::from_slice(&self.line()?).map_err(|_| Lost::Closed)? {
+                Note::Alive => {}
+                note => return Ok(note),
+            }
+        }
+    }
+
+    /// Sends a command that is answered with the runtime's status. One that is leaving gives none.
+    fn manage(&mut self, command: &Command) -> Result<Option<Info>, Lost> {
+        match self.send(command).and_then(|()| self.note()) {
+            Ok(Note::Status(info)) => Ok(Some(info)),
+            Ok(_) | Err(Lost::Closed) => Ok(None),
+            Err(Lost::Stalled) => Err(Lost::Stalled),
+        }
+    }
+
+    /// Follows a request from its first note to its reply.
+    fn follow(
+        &mut self,
+        mut note: Note,
+        watcher: &mut impl Watcher,
+    ) -> Result<Result<Reply>, Lost> {
+        loop {
+            match note {
+                Note::Waiting(servers) => watcher.waiting(&servers),
+                Note::Progress(progress) => watcher.progress(&progress),
+                Note::Question(question) => {
+                    let line = format!("{}\n", Json::of(&watcher.answer(question)));
+                    // If this fails, the next note says why.
+                    let _ = self.0.get_mut().write_all(line.as_bytes());
+                }
+                Note::Report(report) => return Ok(Ok(Reply::Report(report))),
+                Note::Failed(error) => return Ok(Err(error)),
+                Note::Output(mut output) => {
+                    output.result =
+                        ToolResult(Object::parse(self.line()?.into()).ok_or(Lost::Closed)?);
+                    return Ok(Ok(Reply::Output(output)));
+                }
+                Note::Alive | Note::Ready | Note::Status(_) | Note::Retry => {
+                    return Err(Lost::Closed);
+                }
+            }
+            note = self.note()?;
+        }
     }
 }
 
 /// Sends `command` to a runtime that accepts it, starting one if need be, and returns its first note.
-fn deliver(paths: &Paths, command: &Command) -> Result<(Connection, Option<Note>)> {
-    let (start, mut child) = (Instant::now(), None::<Child>);
+/// If this fails, no runtime has acted on the command.
+fn deliver(
+    paths: &Paths,
+    command: &Command,
+    timeout: Duration,
+) -> Result<(Connection, Result<Note, Lost>)> {
+    let start = Instant::now();
+    let mut child = None::<Child>;
     // A runtime that is stopping keeps its lock until its calls have drained.
     while start.elapsed() < limits::DRAIN_TIME * 2 {
-        if let Some(mut connection) = Connection::open(paths, command)? {
-            match connection.note() {
-                Some(Note::Retry) => {}
-                note => return Ok((connection, note)),
+        if let Some(mut connection) = Connection::open(paths, timeout)? {
+            match connection.send(command) {
+                Ok(()) => match connection.note() {
+                    Ok(Note::Retry) => {}
+                    note => return Ok((connection, note)),
+                },
+                Err(Lost::Closed) => {}
+                Err(Lost::Stalled) => return Err(Lost::Stalled.into()),
             }
         } else {
             match child.as_mut().map(Child::try_wait) {
@@ -72,29 +162,30 @@ fn deliver(paths: &Paths, command: &Command) -> Result<(Connection, Option<Note>
             (start.elapsed() / 8).clamp(Duration::from_micros(200), Duration::from_millis(100)),
         );
     }
-    let error = Code::LocalRuntimeUnavailable.because(format!(
+    let message = format!(
         "The runtime did not start. Its log is {}.",
         paths.runtime_log().display()
-    ));
-    Err(error.advice("Read the log, or pass --no-runtime."))
+    );
+    Err(Code::LocalRuntimeUnavailable
+        .because(message)
+        .advice("Read the log, or pass --no-runtime."))
 }
 
 fn spawn(paths: &Paths) -> Result<Child> {
+    // A wrong level is reported here, where the user can see it.
+    Level::from_variable()?;
     let log = logging::open_file(paths).map_or_else(|_| Stdio::null(), Stdio::from);
     let start = || {
-        let mut command = os::own_command()?;
-        command
-            .args(["internal", "runtime", "--config-dir"])
-            .arg(&paths.home)
-            .arg("--config")
-            .arg(&paths.file)
-            .arg("--cache")
-            .arg(&paths.cache);
+        let mut command = os::helper_command("runtime")?;
+        command.arg("--config-dir").arg(&paths.home);
+        command.arg("--config").arg(&paths.file);
+        command.arg("--cache").arg(&paths.cache);
         // Each caller brings its own variables, so the runtime keeps none of its starter's secrets.
         command
             .env_clear()
-            .envs(config::ambient(&config::own_variables()))
-            .current_dir(std::path::MAIN_SEPARATOR_STR);
+            .envs(config::ambient(&config::own_variables()));
+        command.envs(std::env::var_os(LEVEL_VARIABLE).map(|level| (LEVEL_VARIABLE, level)));
+        command.current_dir(std::path::MAIN_SEPARATOR_STR);
         os::outliving(&mut command)
             .stdin(Stdio::null())
             .stdout(Stdio::null())
@@ -108,53 +199,32 @@ fn spawn(paths: &Paths) -> Result<Child> {
     })
 }
 
+/// Has the runtime answer one request.
 pub fn ask(
     paths: &Paths,
     caller: Caller,
     request: Request,
-    listener: &mut impl Listener,
+    watcher: &mut impl Watcher,
 ) -> Result<Reply> {
-    let is_call = matches!(request, Request::Run(_));
-    let fate = |error: Error, delivery| {
+    let is_call = request.is_call();
+    let failed = |error: Error, delivery| {
         if is_call {
             error.delivered(delivery)
         } else {
             error
         }
     };
-    let (mut connection, mut note) = deliver(paths, &Command::Ask(caller, request.into()))
-        .map_err(|error| fate(error, Delivery::NotSent))?;
-    loop {
-        match note {
-            Some(Note::Event(event)) => listener.event(event),
-            Some(Note::Ask(question)) => {
-                let _ = writeln!(
-                    connection.0.get_mut(),
-                    "{}",
-                    Json::of(&listener.answer(question))
-                );
-            }
-            Some(Note::Report(report)) => return Ok(Reply::Report(report)),
-            Some(Note::Failed(error)) => return Err(error),
-            Some(Note::Output(mut output))
-                if let Some(result) = connection
-                    .line()
-                    .and_then(|line| Object::parse(line.into())) =>
-            {
-                output.result = ToolResult(result);
-                return Ok(Reply::Output(output));
-            }
-            _ => {
-                return Err(fate(
-                    Code::TransportError
-                        .because("The runtime stopped before it answered.")
-                        .command("serve --status"),
-                    Delivery::Unknown,
-                ));
-            }
-        }
-        note = connection.note();
-    }
+    // A runtime that works is never silent for long, so even a short timeout can be kept to.
+    let timeout = request
+        .timeout()
+        .unwrap_or(Duration::MAX)
+        .clamp(4 * HEARTBEAT, limits::RUNTIME_SILENCE);
+    let command = Command::Ask(caller, request.into());
+    let (mut connection, first) =
+        deliver(paths, &command, timeout).map_err(|error| failed(error, Delivery::NotSent))?;
+    first
+        .and_then(|note| connection.follow(note, watcher))
+        .map_err(|lost| failed(lost.into(), Delivery::Unknown))?
 }
 
 /// Has a runtime serve MCP on this process's streams, and the next one if that one goes.
@@ -170,59 +240,76 @@ pub fn attach(
     })?;
     let command = Command::Attach(caller, options);
     loop {
-        match deliver(paths, &command)? {
-            (connection, Some(Note::Ready)) => {
-                drop(streams.lend(&mut connection.0.into_inner(), &ledger))
+        match deliver(paths, &command, limits::RUNTIME_SILENCE)? {
+            (connection, Ok(Note::Ready)) => {
+                let mut socket = connection.0.into_inner();
+                os::set_timeout(&socket, None);
+                // However this ends, the ledger says what is left to do.
+                let _ = streams.lend(&mut socket, &ledger);
             }
-            (_, Some(Note::Failed(error))) => return Err(error),
+            (_, Ok(Note::Failed(error))) => return Err(error),
             _ => std::thread::sleep(Duration::from_millis(100)),
         }
         let state = Ledger::read(&ledger);
-        // Coming back at once would undo a `serve --stop`.
-        if state.is_finished || (!state.is_owed_an_answer() && !streams.wait_for_input()) {
+        // Coming back before the client needs us would undo a `serve --stop`.
+        if state.is_finished || (!state.is_owed_a_response() && !streams.wait_for_input()) {
             return Ok(());
         }
     }
 }
 
+/// Describes the runtime. Returns `None` if none is running.
 pub fn status(paths: &Paths) -> Result<Option<Info>> {
-    Ok(Connection::open(paths, &Command::Status)?.and_then(info))
-}
-
-/// Starts a runtime unless one is running.
-pub fn start(paths: &Paths) -> Result<Option<Info>> {
-    Ok(
-        if let (_, Some(Note::Status(info))) = deliver(paths, &Command::Status)? {
-            Some(info)
-        } else {
-            None
-        },
-    )
-}
-
-/// Returns what was running, once it and its backends have ended.
-pub fn stop(paths: &Paths) -> Result<Option<Info>> {
-    let Some(mut connection) = Connection::open(paths, &Command::Stop)? else {
-        return Ok(None);
-    };
-    let note = connection.note();
-    while connection.line().is_some() {}
-    Ok(if let Some(Note::Status(info)) = note {
-        Some(info)
-    } else {
-        None
-    })
+    manage(paths, &Command::Status)
 }
 
 /// Asks the runtime to make way. One that was started by `serve` says so and stays.
 pub(super) fn ask_to_yield(paths: &Paths) -> Result<Option<Info>> {
-    Ok(Connection::open(paths, &Command::Yield)?.and_then(info))
+    manage(paths, &Command::Yield)
 }
 
-fn info(mut connection: Connection) -> Option<Info> {
-    if let Some(Note::Status(info)) = connection.note() {
-        Some(info)
-    } else {
-        None
+fn manage(paths: &Paths, command: &Command) -> Result<Option<Info>> {
+    match Connection::open(paths, limits::RUNTIME_GREETING)? {
+        Some(mut connection) => Ok(connection.manage(command)?),
+        None => Ok(None),
     }
+}
+
+/// Starts a runtime unless one is running, and describes it.
+pub fn start(paths: &Paths) -> Result<Info> {
+    match deliver(paths, &Command::Status, limits::RUNTIME_SILENCE)? {
+        (_, Ok(Note::Status(info))) => Ok(info),
+        (_, Ok(_)) => Err(Lost::Closed.into()),
+        (_, Err(lost)) => Err(lost.into()),
+    }
+}
+
+/// What [`stop`] did.
+pub enum Stopped {
+    Nothing,
+    Gracefully(Info),
+    /// The runtime with this process id did not respond.
+    Killed(u32),
+}
+
+/// Stops the runtime, and waits until it has ended.
+pub fn stop(paths: &Paths) -> Result<Stopped> {
+    let Some(mut connection) = Connection::open(paths, limits::RUNTIME_GREETING)? else {
+        return Ok(Stopped::Nothing);
+    };
+    let status = connection.manage(&Command::Stop);
+    os::set_timeout(connection.0.get_ref(), Some(limits::DRAIN_TIME * 3));
+    // The runtime says nothing more, and the connection closes with its process.
+    if let Ok(info) = status
+        && let Err(Lost::Closed) = connection.note()
+    {
+        return Ok(info.map_or(Stopped::Nothing, Stopped::Gracefully));
+    }
+    let pid = os::kill_peer(connection.0.get_ref()).map_err(|error| {
+        Error::failed(format!(
+            "The runtime is not responding, and cannot be killed: {error}."
+        ))
+    })?;
+    while connection.line().is_ok() {}
+    Ok(Stopped::Killed(pid))
 }

@@ -2,6 +2,7 @@
 
 mod claim;
 pub mod connect;
+mod conversation;
 pub mod logging;
 mod protocol;
 pub mod server;

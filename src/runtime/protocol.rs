@@ -1,18 +1,25 @@
 //! What commands and their runtime say to each other: JSON, one message to a line.
 //!
-//! A connection opens with a [`Build`] and a [`Command`]. A runtime outlives upgrades, so `Build`,
-//! `Command::{Status, Stop, Yield}` and `Note::{Retry, Failed}` keep their shapes in every release.
-//! If the answers to `Command::Ask` change, it must change too, so that an older runtime refuses it unrun.
+//! The runtime greets each connection with [`Note::Alive`]. Only then does the command send its
+//! [`Build`] and its [`Command`], so a stalled runtime holds no call that it could run later.
+//!
+//! A runtime outlives upgrades, so the greeting, `Build`, `Command::{Status, Stop, Yield}` and
+//! `Note::{Retry, Failed}` keep their shapes in every release. If the notes that answer
+//! `Command::Ask` change, it must change too, so that an older runtime refuses it.
 
 use std::path::PathBuf;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Caller, Error, Event, Output, Question, Report, Request};
+use crate::api::{Caller, Error, Output, Question, Report, Request};
+use crate::json::Json;
 use crate::mcp;
 
-/// Ordered from older to newer.
+/// How often the runtime says that it is still working on a request.
+pub const HEARTBEAT: Duration = Duration::from_millis(250);
+
+/// Identifies a binary. Builds are ordered from older to newer.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Build {
     version: Vec<u64>,
@@ -56,11 +63,13 @@ pub enum Command {
 
 #[derive(Serialize, Deserialize)]
 pub enum Note {
-    Event(Event),
+    Alive,
+    Waiting(String),
+    Progress(Json),
     /// The next line from the command is the answer, or `null`.
-    Ask(Question),
+    Question(Question),
     Report(Report),
-    /// The next line is the outcome.
+    /// The next line is the result.
     Output(Output),
     Failed(Error),
     Ready,

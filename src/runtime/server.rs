@@ -1,23 +1,29 @@
 //! The runtime's life: claiming the socket, serving it, and leaving without dropping calls.
 
-mod connection;
-
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use tokio::io::AsyncReadExt;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::protocol::{Build, Info, Serving};
-use super::{Claim, logging};
+use super::claim::Claim;
+use super::conversation::Conversation;
+use super::protocol::{Build, Command, Info, Note, Serving};
+use crate::api::{Caller, Code};
 use crate::config::Paths;
 use crate::engine::Engine;
-use crate::mcp::Face;
-use crate::{limits, os};
+use crate::limits;
+use crate::mcp::{self, Face};
+use crate::os::{self, Socket};
 
 /// How long a runtime that started itself stays with no client and no backend.
 const UNUSED_TIME: Duration = Duration::from_secs(300);
 
+/// How long the errors of cancelled calls have to reach their clients.
+const LAST_WORDS: Duration = Duration::from_millis(500);
+
+/// The process that serves all of one config's commands and clients.
 pub struct Runtime {
     pub face: Arc<Face>,
     /// Cancelled when it begins to leave.
@@ -65,6 +71,7 @@ impl Runtime {
         }
     }
 
+    /// Serves until it is stopped, replaced or unused, and then stops the backends.
     pub async fn run(self: &Arc<Self>, mut claim: Option<Claim>) {
         tracing::info!(
             pid = std::process::id(),
@@ -76,7 +83,7 @@ impl Runtime {
         let is_swept_away = tokio::select! {
             () = &mut signal => false,
             () = self.leaving.cancelled() => false,
-            () = self.keep_house() => false,
+            () = self.until_unused() => false,
             () = self.accept(claim.as_mut()) => true,
         };
         self.leave(if is_swept_away {
@@ -101,51 +108,139 @@ impl Runtime {
             self.clients.close();
             self.clients.wait().await;
         };
+        let cut_short = async {
+            tokio::time::sleep(limits::DRAIN_TIME).await;
+            tracing::warn!("calls were still running at the deadline");
+            self.face.engine.cancel_all();
+            tokio::time::sleep(LAST_WORDS).await;
+        };
         tokio::select! {
             () = drained => {}
+            () = cut_short, if ending == Some(Ending::Stop) => {}
             () = self.accept(claim.as_mut()) => {}
-            () = tokio::time::sleep(limits::DRAIN_TIME), if ending == Some(Ending::Stop) => tracing::warn!("calls were still running at the deadline"),
             () = os::stop_signal() => {}
         }
         self.face.engine.shut_down().await;
         tracing::info!(?ending, "stopped");
     }
 
-    /// Returns only if the socket has been removed, which leaves this runtime out of reach.
+    /// Accepts commands. Returns only if the socket has been removed, so that none can reach us.
     async fn accept(self: &Arc<Self>, claim: Option<&mut Claim>) {
         let Some(Claim { listener, .. }) = claim else {
             return std::future::pending().await;
         };
         loop {
             match tokio::time::timeout(Duration::from_secs(1), listener.accept()).await {
-                Ok(Ok(socket)) => drop(self.clients.spawn(connection::serve(self.clone(), socket))),
-                // Out of descriptors, most likely.
-                Ok(Err(_)) => tokio::time::sleep(Duration::from_millis(50)).await,
-                Err(_)
-                    if self.serving.is_none()
-                        && !self.leaving.is_cancelled()
-                        && !listener.is_reachable() =>
-                {
-                    return;
+                Ok(Ok(socket)) => {
+                    self.clients.spawn(self.clone().serve_command(socket));
                 }
-                Err(_) => {}
+                // The process is most likely out of descriptors.
+                Ok(Err(_)) => tokio::time::sleep(Duration::from_millis(50)).await,
+                Err(_) => {
+                    if self.is_on_demand()
+                        && !self.leaving.is_cancelled()
+                        && !listener.is_reachable()
+                    {
+                        return;
+                    }
+                }
             }
         }
     }
 
-    /// Stops idle backends and returns memory. Returns once a runtime that started itself is unused.
-    async fn keep_house(&self) {
-        let (engine, mut last_use) = (&self.face.engine, Instant::now());
-        loop {
+    async fn serve_command(self: Arc<Self>, mut socket: Socket) -> Option<()> {
+        let mut conversation = Conversation::new(&mut socket);
+        conversation.send(Note::Alive).await?;
+        let build: Build = conversation.receive().await??;
+        let command = conversation.receive().await?;
+
+        let is_management = matches!(
+            command,
+            Some(Command::Status | Command::Stop | Command::Yield)
+        );
+        if build > self.build && self.is_on_demand() && !is_management {
+            self.leave(Ending::Yield);
+        }
+        if self.leaving.is_cancelled() {
+            return conversation.send(Note::Retry).await;
+        }
+        let Some(command) = command else {
+            let message = format!(
+                "The runtime is toolspan {}, and does not understand this command.",
+                crate::VERSION
+            );
+            let error = Code::LocalRuntimeUnavailable
+                .because(message)
+                .command("serve --restart");
+            return conversation.send(Note::Failed(error)).await;
+        };
+        let ending = match command {
+            Command::Ask(caller, request) => {
+                return conversation
+                    .relay(self.face.engine.start(&caller.into(), *request))
+                    .await;
+            }
+            Command::Attach(caller, options) => {
+                conversation.send(Note::Ready).await?;
+                drop(conversation);
+                return self.serve_stdio(socket, caller, options).await;
+            }
+            Command::Stop => Some(Ending::Stop),
+            Command::Yield if self.is_on_demand() => Some(Ending::Yield),
+            Command::Yield | Command::Status => None,
+        };
+        conversation.send(Note::Status(self.info())).await;
+        if let Some(ending) = ending {
+            self.leave(ending);
+            // The socket closes with the process, which is how the command knows that all has ended.
+            drop(conversation);
+            std::mem::forget(socket);
+        }
+        Some(())
+    }
+
+    /// Serves MCP on the streams that a client's process lends, for as long as that process lives.
+    async fn serve_stdio(
+        &self,
+        socket: Socket,
+        caller: Caller,
+        options: mcp::Options,
+    ) -> Option<()> {
+        let (streams, ledger, mut lender) = os::borrow_streams(socket).await.ok()?;
+        let serving = mcp::stdio::serve(
+            self.face.clone(),
+            caller,
+            options,
+            streams,
+            ledger,
+            &self.leaving,
+        );
+        tokio::select! {
+            biased;
+            _ = lender.read_u8() => None,
+            () = serving => Some(()),
+        }
+    }
+
+    /// Whether a command started this runtime for itself, as opposed to `serve`.
+    fn is_on_demand(&self) -> bool {
+        self.serving.is_none()
+    }
+
+    /// Returns once an on-demand runtime has long had no work, or its config's folder is gone.
+    async fn until_unused(&self) {
+        if !self.is_on_demand() {
+            return std::future::pending().await;
+        }
+        let engine = &self.face.engine;
+        let mut last_use = Instant::now();
+        while last_use.elapsed() < UNUSED_TIME {
             tokio::time::sleep(Duration::from_secs(1)).await;
-            engine.sweep();
-            logging::rotate(&engine.paths);
-            os::release_memory();
             if engine.running_backends() > 0 || !self.clients.is_empty() {
                 last_use = Instant::now();
             }
-            let is_orphaned = self.clients.is_empty() && !engine.has_config();
-            if self.serving.is_none() && (last_use.elapsed() >= UNUSED_TIME || is_orphaned) {
+            let Paths { home, file, .. } = engine.paths();
+            if self.clients.is_empty() && !home.exists() && !file.exists() {
                 return;
             }
         }

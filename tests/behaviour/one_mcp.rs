@@ -97,53 +97,31 @@ fn calls_go_over_rest_behind_the_gate() {
 }
 
 #[test]
-fn only_a_call_that_cannot_have_been_delivered_falls_back() {
-    let unavailable = recorded("rest-invoke-503")["body"].take();
+fn a_call_that_left_is_unknown_whatever_the_status_and_never_falls_back() {
     let html = || json!("<html>");
-    for (status, body, delivery, exit) in [
-        (404, html(), None, 0),
-        (405, html(), None, 0),
-        (
-            404,
-            json!({ "error": "Tool not found: demo/add" }),
-            Some("not_sent"),
-            1,
-        ),
-        (503, unavailable, Some("not_sent"), 1),
-        (
-            401,
-            recorded("rest-401")["body"].take(),
-            Some("not_sent"),
-            3,
-        ),
-        (403, html(), Some("not_sent"), 3),
-        (500, html(), Some("unknown"), 1),
-        (502, html(), Some("unknown"), 1),
-        (503, html(), Some("unknown"), 1),
-        (504, html(), Some("unknown"), 1),
-        (mock::HANG, html(), Some("unknown"), 1),
+    for (status, body, exit) in [
+        (404, html(), 1),
+        (405, html(), 1),
+        (404, json!({ "error": "Tool not found: demo/add" }), 1),
+        (503, recorded("rest-invoke-503")["body"].take(), 1),
+        (401, recorded("rest-401")["body"].take(), 3),
+        (403, html(), 3),
+        (307, html(), 1),
+        (500, html(), 1),
+        (502, html(), 1),
+        (503, html(), 1),
+        (504, html(), 1),
+        (mock::HANG, html(), 1),
     ] {
         let (sandbox, mock) = attached();
         mock.answer(INVOKE, status, body);
-        let output = sandbox.run(&format!(
-            "run demo/add a=1 b=2 --raw {}",
-            if status == mock::HANG {
-                "--timeout 500"
-            } else {
-                ""
-            }
-        ));
-        let error = serde_json::from_str::<Value>(&output.stderr).unwrap_or_default();
-        assert_eq!(
-            (output.status, error["error"]["delivery"].as_str()),
-            (exit, delivery),
-            "{status}: {output}"
-        );
-        assert_eq!(
-            (mock.requests(INVOKE).len(), mock.calls_over_mcp()),
-            (1, usize::from(delivery.is_none())),
-            "{status}"
-        );
+        let timeout = if status == mock::HANG { 500 } else { 60_000 };
+        let output = sandbox.run(&format!("run demo/add a=1 b=2 --raw --timeout {timeout}"));
+        let error: Value = serde_json::from_str(&output.stderr).unwrap();
+        assert_eq!(output.status, exit, "{status}: {output}");
+        assert_eq!(error["error"]["delivery"], "unknown", "{status}");
+        assert_eq!(mock.requests(INVOKE).len(), 1, "{status}");
+        assert_eq!(mock.calls_over_mcp(), 0, "{status}");
     }
 }
 

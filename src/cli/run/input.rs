@@ -1,66 +1,96 @@
 //! Gathers a call's arguments from words, files and stdin.
 
+use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use super::RunArgs;
+use clap::Args;
+use clap_complete::ArgValueCompleter;
+
 use crate::api::{Code, Error, Input, Result};
-use crate::cli::console;
+use crate::cli::{complete, console};
 use crate::{os, text};
 
-pub fn input(args: &RunArgs) -> Result<Input> {
-    let split = |pair: &String| {
-        let (key, value) = pair
-            .split_once('=')
-            .filter(|(key, _)| !key.is_empty())
-            .ok_or_else(|| {
-                Error::usage(format!(
-                    "`{}` is not of the form key=value.",
-                    text::clip(pair, 40)
-                ))
-                .advice("Quote a value that has spaces, and pass JSON with --args.")
-            })?;
-        Ok::<_, Error>((key.to_owned(), value.to_owned()))
-    };
-    let mut has_read_stdin = false;
-    let mut read = |path: &str| match path {
-        "-" if std::mem::replace(&mut has_read_stdin, true) => {
-            Err(Error::usage("Only one argument can come from stdin.")
-                .advice("Put the other in a file."))
+#[derive(Args)]
+pub struct InputArgs {
+    /// Arguments, typed by the tool's schema. A value is always literal; a repeated key makes a list
+    #[arg(value_name = "KEY=VALUE", add = ArgValueCompleter::new(complete::arguments))]
+    pairs: Vec<String>,
+    /// Arguments as a JSON object, @FILE, or - for stdin
+    #[arg(long, value_name = "JSON")]
+    args: Option<String>,
+    /// One argument from a file, or - for stdin
+    #[arg(long, value_name = "KEY=PATH")]
+    arg_file: Vec<String>,
+}
+
+impl InputArgs {
+    pub fn gather(&self) -> Result<Input> {
+        let mut files = Files::default();
+        let mut pairs = self
+            .pairs
+            .iter()
+            .map(|pair| split(pair))
+            .collect::<Result<Vec<_>>>()?;
+        for pair in &self.arg_file {
+            let (key, path) = split(pair)?;
+            pairs.push((key, files.read(&path)?));
         }
-        "-" => console::read_all(io::stdin(), "stdin"),
-        _ => console::read_all(
-            std::fs::File::open(path).map_err(|error| Error::file("read", path.as_ref(), error))?,
-            path,
-        ),
-    };
-    let mut pairs = args.pairs.iter().map(split).collect::<Result<Vec<_>>>()?;
-    for (key, path) in args
-        .arg_file
-        .iter()
-        .map(split)
-        .collect::<Result<Vec<_>>>()?
-    {
-        pairs.push((key, read(&path)?));
+        let Some(given) = self.args.as_deref() else {
+            if !pairs.is_empty() || io::stdin().is_terminal() {
+                return Ok(Input::Given { args: None, pairs });
+            }
+            if os::stdin_is_ready(Some(Duration::ZERO)) {
+                return files.read("-").map(Input::Piped);
+            }
+            return Ok(Input::OpenPipe);
+        };
+        let text = match given.strip_prefix('@') {
+            Some(path) => files.read(path)?,
+            None if given == "-" => files.read("-")?,
+            None => given.into(),
+        };
+        let args = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+            Code::ValidationFailed
+                .because(format!("--args is not valid JSON: {error}."))
+                .advice("Correct it, or give the arguments as key=value.")
+        })?;
+        Ok(Input::Given {
+            args: Some(args),
+            pairs,
+        })
     }
-    let text = match args.args.as_deref() {
-        Some("-") => read("-")?,
-        Some(given) => given
-            .strip_prefix('@')
-            .map_or_else(|| Ok(given.into()), read)?,
-        None if !pairs.is_empty() || io::stdin().is_terminal() => {
-            return Ok(Input::Given { args: None, pairs });
+}
+
+fn split(pair: &str) -> Result<(String, String)> {
+    match pair.split_once('=') {
+        Some((key, value)) if !key.is_empty() => Ok((key.into(), value.into())),
+        _ => {
+            let message = format!("`{}` is not of the form key=value.", text::clip(pair, 40));
+            Err(Error::usage(message)
+                .advice("Quote a value that has spaces, and pass JSON with --args."))
         }
-        None if os::stdin_is_ready(Some(Duration::ZERO)) => return read("-").map(Input::Piped),
-        None => return Ok(Input::OpenPipe),
-    };
-    let invalid = |error| {
-        Code::ValidationFailed
-            .because(format!("--args is not valid JSON: {error}."))
-            .advice("Correct it, or give the arguments as key=value.")
-    };
-    Ok(Input::Given {
-        args: Some(serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(invalid)?),
-        pairs,
-    })
+    }
+}
+
+/// Reads the files that arguments name. `-` is stdin, which can be read only once.
+#[derive(Default)]
+struct Files {
+    has_read_stdin: bool,
+}
+
+impl Files {
+    fn read(&mut self, path: &str) -> Result<String> {
+        if path != "-" {
+            let file =
+                File::open(path).map_err(|error| Error::file("read", path.as_ref(), error))?;
+            return console::read_all(file, path);
+        }
+        if self.has_read_stdin {
+            return Err(Error::usage("Only one argument can come from stdin.")
+                .advice("Put the other in a file."));
+        }
+        self.has_read_stdin = true;
+        console::read_all(io::stdin(), "stdin")
+    }
 }

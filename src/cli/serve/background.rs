@@ -7,16 +7,15 @@ use std::process::Stdio;
 use crate::api::{Error, Result};
 use crate::cli::console;
 use crate::cli::invocation::Invocation;
-use crate::cli::shared::SharedArgs;
 use crate::config::Paths;
 use crate::os;
 use crate::runtime::Claim;
-use crate::runtime::logging::{self, Audit};
+use crate::runtime::logging::{self, Level};
 use crate::runtime::server::Runtime;
 
 const DETACHED: &str = "--detached";
 
-/// This command again, with what its variables said about the config and the view made explicit.
+/// Returns this command's arguments, with what its variables said about the config and the view made explicit.
 pub fn own_arguments(invocation: &Invocation) -> Vec<String> {
     let typed = std::env::args()
         .skip(1)
@@ -24,6 +23,7 @@ pub fn own_arguments(invocation: &Invocation) -> Vec<String> {
     typed.chain(invocation.implied_arguments()).collect()
 }
 
+/// Starts `serve` as a process of its own, and prints its URL once it is listening.
 pub fn start(paths: &Paths, arguments: &[String], directory: &Path) -> Result<()> {
     let log = logging::open_file(paths)?;
     let log_start = log.metadata().map_or(0, |file| file.len() as usize);
@@ -58,17 +58,17 @@ pub fn start(paths: &Paths, arguments: &[String], directory: &Path) -> Result<()
     }
 }
 
-/// The runtime that a command starts for itself.
-pub fn on_demand(shared: &SharedArgs, cache: PathBuf) -> Result<()> {
+/// Runs the runtime that a command starts for itself.
+pub fn on_demand(invocation: &Invocation, cache: PathBuf) -> Result<()> {
     os::detach();
     os::keep_freed_memory();
     let paths = Paths {
         cache,
-        ..Paths::new(shared.config_dir.as_deref(), shared.config.as_deref())?
+        ..invocation.paths.clone()
     };
     os::block_on(async {
         if let Some(claim) = Claim::take(&paths)? {
-            let _logs = logging::start(Audit::Off);
+            let _logger = logging::start(&paths, Level::from_variable()?, std::io::stderr());
             Runtime::new(&paths, None).run(Some(claim)).await;
         }
         Ok(())

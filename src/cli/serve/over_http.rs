@@ -5,7 +5,8 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use tokio::net::{TcpListener, TcpSocket};
 
-use super::{ServeArgs, background};
+use super::args::ServeArgs;
+use super::background;
 use crate::api::{Environment, Error, Result};
 use crate::cli::console;
 use crate::cli::invocation::Invocation;
@@ -13,7 +14,7 @@ use crate::config::store::Stored;
 use crate::config::tokens::Tokens;
 use crate::config::{self, Config, Serve};
 use crate::http::{self, Access, Sessions};
-use crate::runtime::logging::{self, Audit};
+use crate::runtime::logging::{self, Level};
 use crate::runtime::server::Runtime;
 use crate::runtime::{Claim, Serving};
 use crate::{limits, os};
@@ -53,7 +54,8 @@ pub fn serve(invocation: &Invocation, args: &ServeArgs) -> Result<()> {
         };
         let url = format!("http://{reachable}/mcp");
         let settings = settings(invocation, args, &stored, address, environment.clone());
-        let _logs = logging::start(Audit::EveryCall);
+        let level = args.log_level.map_or_else(Level::from_variable, Ok)?;
+        let _logger = logging::start(paths, level, io::stderr());
         if !args.no_auth && Tokens::read(paths)?.tokens.is_empty() {
             tracing::warn!(
                 "there is no token yet, so every request is refused; make one with `toolspan token create NAME`"
@@ -67,7 +69,13 @@ pub fn serve(invocation: &Invocation, args: &ServeArgs) -> Result<()> {
                 directory: environment.cwd.clone(),
             }),
         );
-        http::spawn(&runtime, listener, address, settings)?;
+        let server = http::server(
+            runtime.face.clone(),
+            listener,
+            settings,
+            runtime.leaving.clone(),
+        );
+        runtime.clients.spawn(server.await?);
         let claim = Claim::take_over(paths).await?;
         console::print(&url)?;
         runtime.run(claim).await;
@@ -93,6 +101,7 @@ fn settings(
         .chain(own_name)
         .map(String::from);
     http::Settings {
+        address,
         access: if args.no_auth {
             Access::Open
         } else {

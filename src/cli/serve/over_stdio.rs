@@ -1,23 +1,20 @@
 //! `serve` on stdin and stdout.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::FaceArgs;
-use crate::api::{Caller, Environment, Error, Result};
+use super::args::FaceArgs;
+use crate::api::{Caller, Error, Result};
 use crate::cli::invocation::{Destination, Invocation};
 use crate::os::{self, OwnStreams};
 use crate::runtime::connect;
+use crate::runtime::logging::{self, Level};
 use crate::{id, mcp};
 
 pub fn stdio(invocation: &Invocation, face: FaceArgs) -> Result<()> {
     let mut caller = invocation.caller()?;
-    caller.environment = Environment {
-        client: Some(id::random(12)),
-        ..Environment::clone(&caller.environment)
-    }
-    .into();
+    Arc::make_mut(&mut caller.environment).client = Some(id::random(12));
     let destination = invocation.destination()?;
     let streams = OwnStreams::new().map_err(Error::failed)?;
     let served = match destination {
@@ -36,20 +33,15 @@ async fn in_process(
     options: mcp::Options,
     streams: &OwnStreams,
 ) -> Result<()> {
-    let (engine, streams) = (
-        invocation.own_engine(&caller)?,
-        streams.open().map_err(Error::failed)?,
-    );
+    let paths = &invocation.paths;
+    let level = Level::from_variable()?;
+    let _logger = logging::open_file(paths).map(|file| logging::start(paths, level, file));
+    let engine = invocation.own_engine(&caller)?;
+    let face = mcp::Face::new(engine.clone());
+    let streams = streams.open().map_err(Error::failed)?;
     let never_leave = CancellationToken::new();
-    let sweeping = async {
-        loop {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            engine.sweep();
-        }
-    };
     tokio::select! {
-        () = mcp::stdio::serve(mcp::Face::new(engine.clone()), caller, options, streams, None, &never_leave) => {}
-        () = sweeping => {}
+        () = mcp::stdio::serve(face, caller, options, streams, None, &never_leave) => {}
         () = os::stop_signal() => {}
     }
     engine.shut_down().await;

@@ -1,28 +1,32 @@
 //! Reading a saved result in pieces: by page, by matching lines, or through a filter.
 
 use std::fmt::Write;
+use std::ops::Range;
 
-use super::{filtered, load};
+use super::load::load;
 use crate::api::{Excerpt, Inspect, Result};
 use crate::catalog::cursor::Paged;
 use crate::catalog::matching::Pattern;
-use crate::engine::{Context, search, select};
+use crate::engine::context::Context;
+use crate::engine::{search, select};
 use crate::sync::in_background;
 
-/// Under the size at which the strictest clients cut a result.
+/// How many bytes of a long line are shown on each side of a match.
+const SURROUNDINGS: usize = 200;
+/// A page stays under the size at which the strictest clients cut a result.
 const PAGE_BYTES: usize = 8 << 10;
 
-pub async fn excerpt(context: &Context<'_>, handle: &str, inspect: &Inspect) -> Result<Excerpt> {
-    inspect
-        .r#match
-        .as_deref()
-        .map(search::check_query)
-        .transpose()?;
+pub async fn excerpt(context: &Context, handle: &str, inspect: &Inspect) -> Result<Excerpt> {
+    if let Some(wanted) = &inspect.r#match {
+        search::check_query(wanted)?;
+    }
     let list = Paged::new((handle, &inspect.r#match, &inspect.select));
     let offset = list.offset(inspect.cursor.as_deref())?;
     let (saved, result) = load(context, handle).await?;
     let selected = match &inspect.select {
-        Some(filter) => Some(select::as_lines(&filtered(filter, result.clone()).await?)),
+        Some(filter) => Some(select::as_lines(
+            &select::apply(filter, result.clone()).await?,
+        )),
         None => None,
     };
     let Inspect {
@@ -51,7 +55,7 @@ pub async fn excerpt(context: &Context<'_>, handle: &str, inspect: &Inspect) -> 
     .await)
 }
 
-/// Whole lines, unless one line is most of a page.
+/// Returns the first page of a text. It ends with a whole line, unless one line is most of a page.
 fn first_page(text: &str, most_lines: Option<usize>) -> &str {
     let page = &text[..text.floor_char_boundary(PAGE_BYTES)];
     let by_count = most_lines
@@ -63,39 +67,45 @@ fn first_page(text: &str, most_lines: Option<usize>) -> &str {
     by_count.or(by_size).map_or(page, |at| &page[..=at])
 }
 
-/// Each matching line with its number. Of a long line, only the surroundings of each match.
+/// Returns the number of matches, and each matching line with its number.
+/// Of a long line, only the surroundings of each match are given.
 fn matching_lines(text: &str, wanted: &str) -> (Option<usize>, String) {
-    const SURROUNDINGS: usize = 200;
-    let (pattern, mut found, mut count) = (Pattern::literal(wanted), String::new(), 0);
+    let pattern = Pattern::literal(wanted);
+    let mut found = String::new();
+    let mut count = 0;
     for (number, line) in (1..)
         .zip(text.lines())
         .filter(|(_, line)| pattern.matches(line))
     {
-        let (folded, mut shown_until) = (line.to_ascii_lowercase(), 0);
-        let mut places: Vec<_> = folded
-            .match_indices(&wanted.to_ascii_lowercase())
-            .map(|(at, _)| at)
-            .collect();
-        // The match was in letters whose case only Unicode knows.
-        if places.is_empty() {
-            places.push(0);
-        }
-        for at in places {
-            if at >= shown_until {
-                let start =
-                    line.floor_char_boundary(at.saturating_sub(SURROUNDINGS).max(shown_until));
-                shown_until = line.floor_char_boundary(at + wanted.len() + SURROUNDINGS);
-                let dots = |is_cut| if is_cut { "…" } else { "" };
-                let _ = writeln!(
-                    found,
-                    "{number}: {}{}{}",
-                    dots(start > 0),
-                    &line[start..shown_until],
-                    dots(shown_until < line.len())
-                );
-                count += 1;
-            }
+        for range in surroundings(line, wanted) {
+            let before = if range.start > 0 { "…" } else { "" };
+            let after = if range.end < line.len() { "…" } else { "" };
+            let _ = writeln!(found, "{number}: {before}{}{after}", &line[range]);
+            count += 1;
         }
     }
     (Some(count), found)
+}
+
+/// Returns the parts of a matching line to show. They do not overlap.
+fn surroundings(line: &str, wanted: &str) -> Vec<Range<usize>> {
+    let folded = line.to_ascii_lowercase();
+    let mut places: Vec<_> = folded
+        .match_indices(&wanted.to_ascii_lowercase())
+        .map(|(at, _)| at)
+        .collect();
+    // The match was in letters whose case only Unicode knows.
+    if places.is_empty() {
+        places.push(0);
+    }
+    let mut ranges = Vec::new();
+    let mut shown_until = 0;
+    for at in places {
+        if at >= shown_until {
+            let start = line.floor_char_boundary(at.saturating_sub(SURROUNDINGS).max(shown_until));
+            shown_until = line.floor_char_boundary(at + wanted.len() + SURROUNDINGS);
+            ranges.push(start..shown_until);
+        }
+    }
+    ranges
 }

@@ -1,37 +1,41 @@
 //! The shape of a JSON value in a few words, which is enough to write a filter for it.
 
-use crate::json::Json;
+use crate::json::{Json, Raw};
 use crate::text;
 
 const MOST_KEYS: usize = 12;
 
-/// Such as `{total: number, rows: [500 × {id: number, name: string}]}`. A list is described by its first item.
+/// Outlines a value, as in `{total: number, rows: [500 × {id: number, name: string}]}`.
+/// A list is described by its first item.
 pub fn of(value: &Json) -> String {
-    text::clip(&outline(value, 4), 500).into()
+    text::clip(&outline(value.raw(), 4), 500).into()
 }
 
-fn outline(value: &Json, levels: usize) -> String {
+fn outline(value: Raw, levels: usize) -> String {
     match value.as_str().as_bytes()[0] {
         b'{' | b'[' if levels == 0 => "…".into(),
         b'{' => {
-            let object = value.object().unwrap_or_default();
-            let shown = object.iter().take(MOST_KEYS).map(|(key, inner)| {
-                format!("{}: {}", text::clip(&key, 40), outline(inner, levels - 1))
-            });
-            let more = object
-                .iter()
-                .len()
-                .checked_sub(MOST_KEYS)
-                .filter(|more| *more > 0)
-                .map(|more| format!("…{more} more"));
-            format!("{{{}}}", shown.chain(more).collect::<Vec<_>>().join(", "))
+            let mut members = value.members();
+            let mut shown = Vec::new();
+            for (key, inner) in members.by_ref().take(MOST_KEYS) {
+                shown.push(format!(
+                    "{}: {}",
+                    text::clip(&key, 40),
+                    outline(inner, levels - 1)
+                ));
+            }
+            let more = members.count();
+            if more > 0 {
+                shown.push(format!("…{more} more"));
+            }
+            format!("{{{}}}", shown.join(", "))
         }
         b'[' => {
-            let items = value.items().unwrap_or_default();
-            items.first().map_or_else(
-                || "[]".into(),
-                |first| format!("[{} × {}]", items.len(), outline(first, levels - 1)),
-            )
+            let mut items = value.items();
+            let Some(first) = items.next() else {
+                return "[]".into();
+            };
+            format!("[{} × {}]", 1 + items.count(), outline(first, levels - 1))
         }
         b'"' => "string".into(),
         b't' | b'f' => "boolean".into(),

@@ -1,103 +1,162 @@
 //! Passing a saved result to another tool, without its passing through the caller.
 
-use futures_util::future::{BoxFuture, FutureExt};
+use std::ops::Range;
+use std::sync::Arc;
 
-use super::{filtered, load};
-use crate::api::{Error, Result, Structure};
+use super::load::load;
+use crate::api::{Error, Result, Structure, ToolResult};
+use crate::catalog::Tool;
 use crate::catalog::schema::Shape;
+use crate::engine::context::Context;
+use crate::engine::select;
 use crate::engine::store::Store;
-use crate::engine::{Context, arguments, select};
-use crate::json::Json;
+use crate::json::{Json, Raw};
+use crate::sync::in_background;
 use crate::text;
 
-const REFERENCE_KEY: &str = "$saved";
+const KEY: &str = "$saved";
 
-pub fn may_refer(args: &Json) -> bool {
-    memchr::memmem::find(args.as_str().as_bytes(), REFERENCE_KEY.as_bytes()).is_some()
+/// A `{"$saved": "@handle", "select": filter}` among the arguments. The filter is optional.
+struct Reference {
+    /// Where it lies in the arguments' text.
+    range: Range<usize>,
+    handle: String,
+    filter: Option<String>,
+    /// Whether the schema allows a string there.
+    takes_text: bool,
 }
 
-/// Replaces each `{"$saved": "@handle", "select"?: filter}`. What is filled in is never searched for more.
-/// `budget` is the bytes that may still be added.
-pub fn fill_in<'a>(
-    context: &'a Context<'_>,
-    value: Json,
-    shape: Shape<'a>,
-    budget: &'a mut usize,
-) -> BoxFuture<'a, Result<Json>> {
-    async move {
-        if !may_refer(&value) {
-            return Ok(value);
+/// Replaces each reference by what it stands for. What is filled in is never searched for more.
+pub async fn fill_in(context: &Context, args: Json, tool: &Arc<Tool>) -> Result<Json> {
+    let references = {
+        let args = args.clone();
+        let tool = tool.clone();
+        let store = Store::of(context);
+        in_background(move || {
+            let mut search = Search {
+                whole: args.raw(),
+                store,
+                found: Vec::new(),
+            };
+            search.visit(args.raw(), &Shape::of(&tool.compiled().schema))?;
+            Ok::<_, Error>(search.found)
+        })
+        .await?
+    };
+    let limit = context.settings().message_limit();
+    let mut size = args.size();
+    let mut fillings = Vec::new();
+    for reference in references {
+        let value = value_of(context, &reference).await?;
+        size = size + value.size() - reference.range.len();
+        if size > limit {
+            return Err(Error::arguments_too_large(limit));
         }
-        if let Some(mut items) = value.items() {
-            for (at, item) in items.iter_mut().enumerate() {
-                *item = fill_in(context, item.clone(), shape.item(at), budget).await?;
-            }
-            return Ok(Json::array(&items));
+        fillings.push((reference.range, value));
+    }
+    in_background(move || replace(&args, fillings)).await
+}
+
+/// Collects the references in the order of the text.
+struct Search<'a> {
+    whole: Raw<'a>,
+    store: Store,
+    found: Vec<Reference>,
+}
+
+impl Search<'_> {
+    fn visit(&mut self, value: Raw, shape: &Shape) -> Result<()> {
+        if value.is_string() {
+            return self.refuse_quoted(value);
         }
-        let Some(mut object) = value.object() else {
-            return refuse_quoted_reference(context, value);
-        };
-        if let Some(handle) = object
-            .text(REFERENCE_KEY)
-            .filter(|handle| handle.starts_with('@'))
-        {
-            let filter = object.text("select");
-            if object.iter().len() != 1 + usize::from(filter.is_some()) {
+        if let Some(handle) = member_text(value, KEY).filter(|handle| handle.starts_with('@')) {
+            let filter = member_text(value, "select");
+            if value.members().count() != 1 + usize::from(filter.is_some()) {
                 return Err(Error::usage(
                     "A reference to a saved result has only the keys `$saved` and `select`.",
                 )
                 .advice("Remove the others."));
             }
-            let filled =
-                referred(context, &text::clip(&handle, 20), filter.as_deref(), &shape).await?;
-            *budget = budget.checked_sub(filled.size()).ok_or_else(|| {
-                Error::too_large(
-                    "The size of the arguments",
-                    context.reach.settings().message_limit(),
-                    "bytes",
-                )
-            })?;
-            return Ok(filled);
+            let handle = text::clip(&handle, 20).into();
+            self.found.push(Reference {
+                range: value.range_in(self.whole),
+                handle,
+                filter,
+                takes_text: shape.takes_text(),
+            });
+            return Ok(());
         }
-        for (key, inner) in object.iter_mut() {
-            *inner = fill_in(context, inner.clone(), shape.property(&key), budget).await?;
+        for (at, item) in value.items().enumerate() {
+            if may_refer(item) {
+                self.visit(item, &shape.item(at))?;
+            }
         }
-        Ok(object.into())
+        for (key, inner) in value.members() {
+            if may_refer(inner) {
+                self.visit(inner, &shape.property(&key))?;
+            }
+        }
+        Ok(())
     }
-    .boxed()
+
+    /// Refuses a reference to a live result that was sent as a string, as some clients do with
+    /// nested objects. The reference itself would otherwise be written in place of the data.
+    fn refuse_quoted(&self, string: Raw) -> Result<()> {
+        let inner = string.text().and_then(|text| Json::parse(&*text));
+        let handle = inner.and_then(|inner| member_text(inner.raw(), KEY));
+        if handle.is_some_and(|handle| self.store.has(&handle)) {
+            return Err(
+                Error::usage("A reference to a saved result was sent as a string.")
+                    .advice("Send it as an object."),
+            );
+        }
+        Ok(())
+    }
 }
 
-/// Some clients send nested objects as strings. A reference to a live result would then be written in place of the data.
-fn refuse_quoted_reference(context: &Context<'_>, value: Json) -> Result<Json> {
-    let inner = value.text().and_then(|text| Json::parse(&*text)?.object());
-    if inner.is_some_and(|inner| {
-        inner
-            .text(REFERENCE_KEY)
-            .is_some_and(|handle| Store::of(context).has(&handle))
-    }) {
-        return Err(
-            Error::usage("A reference to a saved result was sent as a string.")
-                .advice("Send it as an object."),
-        );
-    }
-    Ok(value)
+/// A quick test that spares most arguments the search.
+pub fn may_refer(value: Raw) -> bool {
+    value.as_str().contains(KEY)
 }
 
-/// Without a filter, the schema decides between the result's text and its data.
-async fn referred(
-    context: &Context<'_>,
-    handle: &str,
-    filter: Option<&str>,
-    shape: &Shape<'_>,
-) -> Result<Json> {
-    let (_, result) = load(context, handle).await?;
-    if let Some(filter) = filter {
-        return filtered(filter, result).await.map(select::as_value);
+fn member_text(object: Raw, key: &str) -> Option<String> {
+    let (_, value) = object.members().find(|(name, _)| name == key)?;
+    value.text().map(Into::into)
+}
+
+async fn value_of(context: &Context, reference: &Reference) -> Result<Json> {
+    let (_, result) = load(context, &reference.handle).await?;
+    let takes_text = reference.takes_text;
+    match &reference.filter {
+        Some(filter) => select::apply(filter, result).await.map(select::as_value),
+        None => Ok(in_background(move || text_or_data(&result, takes_text)).await),
     }
+}
+
+/// Gives a result's text where the schema allows a string, and else its data.
+fn text_or_data(result: &ToolResult, takes_text: bool) -> Json {
     let text = result.text();
-    Ok(match result.structure(&text) {
-        Structure::Extra if text.is_empty() && shape.takes_text() => result.data().as_str().into(),
-        Structure::Extra if !shape.takes_text() => result.data(),
-        _ => arguments::typed(&text, shape),
-    })
+    let has_more_than_text = result.structure(&text) == Structure::Extra;
+    match (takes_text, has_more_than_text) {
+        (true, true) if text.is_empty() => result.data().as_str().into(),
+        (true, _) => text.as_str().into(),
+        (false, true) => result.data(),
+        (false, false) => Json::parse_or_quote(&text),
+    }
+}
+
+fn replace(args: &Json, fillings: Vec<(Range<usize>, Json)>) -> Result<Json> {
+    let mut text = String::new();
+    let mut copied = 0;
+    for (range, value) in fillings {
+        text.push_str(&args.as_str()[copied..range.start]);
+        text.push_str(value.as_str());
+        copied = range.end;
+    }
+    text.push_str(&args.as_str()[copied..]);
+    let filled = Json::parse(text).expect("values were replaced by values");
+    if filled.is_too_deep() {
+        return Err(Error::arguments_too_deep());
+    }
+    Ok(filled)
 }

@@ -1,79 +1,86 @@
 //! The search indexes of the inventories that were searched last.
 
+use std::num::NonZero;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+
+use lru::LruCache;
 
 use futures_util::future::{BoxFuture, FutureExt, Shared};
 
-use crate::catalog::Catalog;
 use crate::catalog::ranking::Index;
-use crate::engine::Context;
+use crate::catalog::{Catalog, Server};
+use crate::config::Paths;
 use crate::engine::semantic::{Embedder, Meanings};
 use crate::id;
 use crate::sync::{in_background, lock};
 
-const KEPT_INDEXES: usize = 8;
+const KEPT_INDEXES: NonZero<usize> = NonZero::new(8).unwrap();
 
-#[derive(Default)]
 pub struct Indexes {
-    /// Most recently used first.
-    recent: Mutex<Vec<Arc<Indexed>>>,
+    by_inventory: Mutex<LruCache<u64, Arc<Indexed>>>,
     embedder: Mutex<Option<Embedder>>,
 }
 
 /// The index of one inventory. It holds visible tools only, so a hidden one cannot even sway a score.
 pub struct Indexed {
-    inventory: u64,
+    /// A fingerprint of the servers' names.
     servers: u64,
     pub index: Shared<BoxFuture<'static, Arc<Index>>>,
     meanings: Mutex<Option<Meanings>>,
 }
 
-impl Indexes {
-    pub fn of(&self, catalog: &Arc<Catalog>) -> Arc<Indexed> {
-        let mut recent = lock(&self.recent);
-        match recent
-            .iter()
-            .position(|indexed| indexed.inventory == catalog.inventory())
-        {
-            Some(at) => recent[..=at].rotate_right(1),
-            None => {
-                let (inventory, catalog) = (catalog.inventory(), catalog.clone());
-                let servers = catalog
-                    .servers
-                    .iter()
-                    .fold(0, |so_far, server| id::fingerprint((so_far, server.name())));
-                // Of the indexes over the same servers, all but the last are most likely outdated.
-                let mut alike = 0..1;
-                recent.retain(|indexed| indexed.servers != servers || alike.next().is_some());
-                recent.truncate(KEPT_INDEXES - 1);
-                let index = in_background(move || Arc::new(Index::new(&catalog)))
-                    .boxed()
-                    .shared();
-                recent.insert(
-                    0,
-                    Indexed {
-                        inventory,
-                        servers,
-                        index,
-                        meanings: Mutex::default(),
-                    }
-                    .into(),
-                );
-            }
+impl Default for Indexes {
+    fn default() -> Self {
+        Self {
+            by_inventory: LruCache::new(KEPT_INDEXES).into(),
+            embedder: Mutex::default(),
         }
-        recent[0].clone()
+    }
+}
+
+impl Indexes {
+    /// Returns the index of a catalog. A new one is built off the event loop.
+    pub fn of(&self, catalog: &Arc<Catalog>) -> Arc<Indexed> {
+        let mut kept = lock(&self.by_inventory);
+        let inventory = catalog.inventory();
+        if let Some(known) = kept.get(&inventory) {
+            return known.clone();
+        }
+        let names: Vec<_> = catalog.servers.iter().map(Server::name).collect();
+        let servers = id::fingerprint(names);
+        // Of the indexes over the same servers, all but the latest are most likely outdated.
+        let alike = kept
+            .iter()
+            .filter(|(_, indexed)| indexed.servers == servers);
+        let outdated: Vec<_> = alike.skip(1).map(|(inventory, _)| *inventory).collect();
+        let evicted: Vec<_> = outdated
+            .iter()
+            .filter_map(|inventory| kept.pop(inventory))
+            .collect();
+        let catalog = catalog.clone();
+        let building = in_background(move || {
+            drop(evicted);
+            Arc::new(Index::new(&catalog))
+        });
+        let indexed = Arc::new(Indexed {
+            servers,
+            index: building.boxed().shared(),
+            meanings: Mutex::default(),
+        });
+        kept.put(inventory, indexed.clone());
+        indexed
     }
 
-    /// Each document's closeness to the query, once a model is there and has embedded them all.
-    pub(super) async fn similarity(
+    /// Returns how close each document is to the query, once the model in `folder` has embedded all.
+    pub async fn similarity(
         &self,
-        context: &Context<'_>,
+        folder: PathBuf,
+        paths: &Paths,
         indexed: &Indexed,
-        index: &Arc<Index>,
         query: &str,
     ) -> Option<Vec<f32>> {
-        let paths = &context.engine.paths;
-        let folder = context.reach.settings().model_folder(paths)?;
+        let index = indexed.index.clone().await;
         let meanings = {
             let mut embedder = lock(&self.embedder);
             embedder.take_if(|embedder| !embedder.serves(&folder));
@@ -82,7 +89,7 @@ impl Indexes {
             let mut meanings = lock(&indexed.meanings);
             meanings.take_if(|meanings| !embedder.made(meanings));
             meanings
-                .get_or_insert_with(|| embedder.embed(index.clone()))
+                .get_or_insert_with(|| embedder.embed(index))
                 .clone()
         };
         meanings.similarity(query).await

@@ -5,8 +5,8 @@ mod process;
 mod socket;
 mod streams;
 
-use std::fs::{self, DirBuilder, Metadata};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::fs::{self, DirBuilder, Metadata, OpenOptions};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -57,6 +57,11 @@ pub fn private_dir_builder() -> DirBuilder {
     builder
 }
 
+/// Makes a file that these options create readable by its owner alone.
+pub fn owner_only(options: &mut OpenOptions) -> &mut OpenOptions {
+    options.mode(0o600)
+}
+
 pub fn is_open_to_others(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|file| file.mode() & 0o077 != 0)
 }
@@ -82,7 +87,7 @@ pub fn keyboard() -> Option<fs::File> {
         .or_else(|| fs::File::open("/dev/tty").ok())
 }
 
-/// Whether a read of stdin would return within `patience`, with data or at its end.
+/// Whether a read of stdin would return within `timeout`, with data or at its end.
 pub fn stdin_is_ready(timeout: Option<Duration>) -> bool {
     is_readable(std::io::stdin(), timeout)
 }

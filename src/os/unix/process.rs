@@ -12,7 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::sync::lock;
 
-/// Runs this program again, even if its file has been replaced since it started.
+/// Returns a command that runs this program again, even if its file has been replaced since.
 pub fn own_command() -> io::Result<Command> {
     let path = std::env::current_exe()?;
     if path.exists() {
@@ -55,50 +55,41 @@ fn pid(id: u32) -> Option<Pid> {
     Pid::from_raw(id.try_into().ok()?)
 }
 
-/// Nothing of ours runs after `kill -9`, and a parent-death signal misses grandchildren. So a
-/// second process holds a pipe from us: a positive number adds a group, and its negative removes it.
+/// Tells the reaper to watch a process group or, given its negative, to forget it.
+///
+/// The reaper is a second process, which ends our children when its pipe from us closes. Nothing
+/// of ours runs after `kill -9`, and a parent-death signal would miss grandchildren.
 fn tell_reaper(change: i32) {
     static PIPE: Mutex<Option<ChildStdin>> = Mutex::new(None);
     let start = || {
-        let mut command = own_command().ok()?;
-        command
-            .arg("internal")
-            .arg("reaper")
-            .env_clear()
-            .current_dir("/")
-            .process_group(0);
+        let mut command = crate::os::helper_command("reaper").ok()?;
+        command.env_clear().current_dir("/").process_group(0);
         command
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .ok()?
-            .stdin
+            .stderr(Stdio::null());
+        command.spawn().ok()?.stdin
     };
     let mut pipe = lock(&PIPE);
     *pipe = pipe.take().or_else(start);
+    let line = format!("{change}\n");
     if pipe
         .as_mut()
-        .is_none_or(|pipe| pipe.write_all(format!("{change}\n").as_bytes()).is_err())
+        .is_none_or(|pipe| pipe.write_all(line.as_bytes()).is_err())
     {
         tracing::warn!("no reaper is running, so backends may outlive a killed runtime");
         *pipe = None;
     }
 }
 
-/// The reaper's whole life: wait for the pipe to close, then end what is left.
+/// Runs the reaper: waits for its pipe to close, then ends the process groups that are left.
 pub fn reap() {
     let mut groups = HashSet::new();
-    for change in io::stdin()
-        .lock()
-        .lines()
-        .map_while(Result::ok)
-        .filter_map(|line| line.parse::<i32>().ok())
-    {
-        if change > 1 {
-            groups.insert(change)
-        } else {
-            groups.remove(&-change)
+    for line in io::stdin().lock().lines().map_while(Result::ok) {
+        match line.parse::<i32>() {
+            Ok(group) if group > 1 => groups.insert(group),
+            Ok(negated) => groups.remove(&-negated),
+            Err(_) => continue,
         };
     }
     let signal_all = |signal| {
@@ -143,7 +134,7 @@ pub fn detach() {
     }
 }
 
-/// Each backend takes three descriptors, and macOS starts a process with 256.
+/// Allows more open descriptors. Each backend takes three descriptors, and macOS starts a process with 256.
 pub fn raise_descriptor_limit() {
     let Rlimit { current, maximum } = os::getrlimit(Resource::Nofile);
     let wanted = maximum.unwrap_or(u64::MAX).min(8192);
@@ -156,6 +147,13 @@ pub fn raise_descriptor_limit() {
             },
         );
     }
+}
+
+/// Returns how many descriptors this process may have open.
+pub fn descriptor_limit() -> usize {
+    os::getrlimit(Resource::Nofile)
+        .current
+        .map_or(usize::MAX, |limit| limit as usize)
 }
 
 /// Bounds this process's own memory and processor time.
@@ -195,10 +193,8 @@ pub fn exit_on_interrupt() {
 /// Resolves on Ctrl-C or SIGTERM.
 pub async fn stop_signal() {
     let listen = |kind| signal(kind).expect("signals can be handled");
-    let (mut interrupt, mut terminate) = (
-        listen(SignalKind::interrupt()),
-        listen(SignalKind::terminate()),
-    );
+    let mut interrupt = listen(SignalKind::interrupt());
+    let mut terminate = listen(SignalKind::terminate());
     tokio::select! {
         _ = interrupt.recv() => {}
         _ = terminate.recv() => {}

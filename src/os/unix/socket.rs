@@ -3,6 +3,9 @@
 use std::io::{self};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal};
 
 use crate::api::Result;
 
@@ -15,6 +18,25 @@ pub fn socket_path(key: &str) -> Result<PathBuf> {
 
 pub fn connect(path: &Path) -> io::Result<ClientSocket> {
     UnixStream::connect(path)
+}
+
+/// Makes a read or write fail when it has waited this long. `None` waits for ever.
+pub fn set_timeout(socket: &ClientSocket, timeout: Option<Duration>) {
+    let _ = socket.set_read_timeout(timeout);
+    let _ = socket.set_write_timeout(timeout);
+}
+
+/// Kills the process that listens at the other end of `socket`, and returns its id.
+pub fn kill_peer(socket: &ClientSocket) -> io::Result<u32> {
+    let socket = socket.try_clone()?;
+    socket.set_nonblocking(true)?;
+    let peer = crate::os::block_on(async { Socket::from_std(socket)?.peer_cred() })?;
+    let pid = peer
+        .pid()
+        .and_then(Pid::from_raw)
+        .ok_or(io::ErrorKind::NotFound)?;
+    rustix::process::kill_process(pid, Signal::KILL)?;
+    Ok(pid.as_raw_pid() as u32)
 }
 
 pub struct Listener {
@@ -36,7 +58,7 @@ impl Listener {
         Ok(self.socket.accept().await?.0)
     }
 
-    /// False once something has swept the temporary folder.
+    /// Whether commands can still find the socket. A cleaner of temporary files may remove it.
     pub fn is_reachable(&self) -> bool {
         self.path.exists()
     }

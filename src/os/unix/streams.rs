@@ -5,7 +5,9 @@ use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::FileType;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -17,6 +19,12 @@ use tokio::net::unix::pipe;
 use super::{ClientSocket, Socket};
 use crate::os::ClientStreams;
 
+// Only Linux can mark received descriptors as not inherited in the same step.
+#[cfg(target_os = "linux")]
+const RECEIVE_FLAGS: RecvFlags = RecvFlags::CMSG_CLOEXEC;
+#[cfg(not(target_os = "linux"))]
+const RECEIVE_FLAGS: RecvFlags = RecvFlags::empty();
+
 /// This process's stdin and stdout, ready to be served by another. With the client's own
 /// descriptors in the runtime, no call makes a second hop.
 pub struct OwnStreams {
@@ -26,12 +34,10 @@ pub struct OwnStreams {
 }
 
 impl OwnStreams {
-    /// A terminal or a file cannot be lent, so a thread copies it through a pipe.
+    /// Takes stdin and stdout. A terminal or a file cannot be lent, so a thread copies it through a pipe.
     pub fn new() -> io::Result<Self> {
-        let (mut input, mut output) = (
-            io::stdin().as_fd().try_clone_to_owned()?,
-            io::stdout().as_fd().try_clone_to_owned()?,
-        );
+        let mut input = io::stdin().as_fd().try_clone_to_owned()?;
+        let mut output = io::stdout().as_fd().try_clone_to_owned()?;
         let can_lend =
             |fd: &OwnedFd| matches!(file_type(fd), Ok(FileType::Fifo | FileType::Socket));
         if !can_lend(&input) {
@@ -69,13 +75,13 @@ impl OwnStreams {
         socket.read_to_end(&mut Vec::new()).map(drop)
     }
 
-    /// False if the input ends instead.
+    /// Waits until the client sends something. Returns `false` if its input ends instead.
     pub fn wait_for_input(&self) -> bool {
         super::is_readable(&self.input, None)
             && rustix::io::ioctl_fionread(&self.input).is_ok_and(|bytes| bytes > 0)
     }
 
-    /// For serving in this process.
+    /// Opens the streams for serving in this process.
     pub fn open(&self) -> io::Result<ClientStreams> {
         open(self.input.try_clone()?, self.output.try_clone()?)
     }
@@ -102,13 +108,13 @@ pub async fn borrow_streams(
             &socket,
             &mut [IoSliceMut::new(&mut [0])],
             &mut control,
-            RecvFlags::empty(),
+            RECEIVE_FLAGS,
         )?;
         let lent: Vec<OwnedFd> = match control.drain().next() {
             Some(RecvAncillaryMessage::ScmRights(lent)) => lent.collect(),
             _ => Vec::new(),
         };
-        // Backends are spawned on this same thread, so none can inherit them before this.
+        // A backend must not inherit a client's streams.
         lent.iter()
             .try_for_each(|fd| rustix::io::fcntl_setfd(fd, rustix::io::FdFlags::CLOEXEC))?;
         <[OwnedFd; 3]>::try_from(lent).map_err(|_| io::Error::other("no streams were lent"))
@@ -117,13 +123,30 @@ pub async fn borrow_streams(
     Ok((open(input, output)?, Some(ledger.into()), Box::new(socket)))
 }
 
-/// Python hands its children pipes, and Node hands them sockets.
+/// Tells when a client has closed its end of our output, without writing to it.
+pub struct OutputWatch(OwnedFd);
+
+impl OutputWatch {
+    pub async fn closed(&self) {
+        let is_closed = || {
+            // A hang-up or an error is reported even when no event is asked for.
+            let mut watched = [PollFd::new(&self.0, PollFlags::empty())];
+            rustix::event::poll(&mut watched, Some(&Timespec::default())) == Ok(1)
+        };
+        while !is_closed() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    }
+}
+
+/// Prepares pipes or sockets for the event loop. Python hands its children pipes, and Node sockets.
 fn open(input: OwnedFd, output: OwnedFd) -> io::Result<ClientStreams> {
     let socket = |fd: OwnedFd| {
         rustix::io::ioctl_fionbio(&fd, true)?;
         Socket::from_std(fd.into())
     };
     Ok(ClientStreams {
+        watch: OutputWatch(output.try_clone()?),
         input: match file_type(&input)? {
             FileType::Fifo => Box::new(pipe::Receiver::from_owned_fd(input)?),
             _ => Box::new(socket(input)?),

@@ -1,0 +1,67 @@
+//! What a request tells and asks its caller while it runs.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::{mpsc, oneshot};
+
+use super::{Reply, Result};
+use crate::json::Json;
+use crate::limits;
+
+/// One thing that a running request has to say.
+#[derive(Debug)]
+pub enum Event {
+    /// The request is waiting for the servers with these names.
+    Waiting(String),
+    /// The parameters of an MCP progress notification.
+    Progress(Json),
+    /// A question, and where to send its answer. Dropping the sender says that nobody can answer.
+    Question(Question, oneshot::Sender<Json>),
+    /// The request has ended. No event follows this one.
+    Done(Box<Result<Reply>>),
+}
+
+/// Something that only the caller can supply.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Question {
+    /// The parameters of an MCP elicitation. The answer is its result.
+    Elicit(Json),
+    /// Read stdin, and give up if it stays silent for `timeout`. The answer is a string.
+    Stdin { timeout: Option<Duration> },
+}
+
+/// The engine's end of a request's event channel.
+#[derive(Clone)]
+pub struct Events(mpsc::Sender<Event>);
+
+impl Events {
+    pub fn channel() -> (Self, mpsc::Receiver<Event>) {
+        let (sender, receiver) = mpsc::channel(limits::QUEUED_EVENTS);
+        (Self(sender), receiver)
+    }
+
+    /// A channel that nobody watches, for requests that toolspan makes for itself.
+    pub fn unwatched() -> Self {
+        Self::channel().0
+    }
+
+    /// Sends an event, unless the caller is too far behind. A slow caller never holds up its call.
+    pub fn tell(&self, event: Event) {
+        let _ = self.0.try_send(event);
+    }
+
+    /// Asks the caller. Returns `None` if nobody can answer, or nobody does in time.
+    pub async fn ask(&self, question: Question) -> Option<Json> {
+        let timeout = match question {
+            Question::Elicit(_) => limits::ANSWER_TIME,
+            Question::Stdin { .. } => Duration::MAX,
+        };
+        let asking = async {
+            let (sender, answer) = oneshot::channel();
+            self.0.send(Event::Question(question, sender)).await.ok()?;
+            answer.await.ok()
+        };
+        tokio::time::timeout(timeout, asking).await.ok()?
+    }
+}

@@ -1,0 +1,154 @@
+//! The slow steps of a backend's life: connecting, and listing its tools.
+//!
+//! The task runs these as futures that it can drop. They change none of its state themselves.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::cache;
+use super::pool::Pool;
+use crate::api::{Code, Error, Result};
+use crate::catalog::Listing;
+use crate::client::{self, Connection, Dialer, Fault, Log, Route};
+use crate::config::{Definition, Launch};
+use crate::jsonrpc::meta;
+use crate::sync::in_background;
+
+/// A start that takes longer gives up its launch slot, so that nobody waits for it.
+const SLOT_TIME: Duration = Duration::from_secs(2);
+
+/// What a start or a listing needs to know.
+#[derive(Clone)]
+pub struct Attempt {
+    pub pool: Arc<Pool>,
+    pub definition: Arc<Definition>,
+    pub log: Arc<Log>,
+    /// The route that worked last.
+    pub route: Option<Route>,
+    /// The listing that is known so far.
+    pub listing: Option<Arc<Listing>>,
+}
+
+pub enum Started {
+    Connected {
+        connection: Arc<Connection>,
+        route: Route,
+        listing: Arc<Listing>,
+    },
+    /// The server turned out to be this very toolspan.
+    Itself,
+}
+
+impl Attempt {
+    /// Connects and lists the tools.
+    pub async fn start(mut self, slot: OwnedSemaphorePermit) -> Result<Started> {
+        let log_start = self.log.end();
+        let (connection, route) = self
+            .connect(slot)
+            .await
+            .map_err(|fault| self.explain(&fault, log_start))?;
+        let fingerprint = connection
+            .server
+            .meta
+            .as_ref()
+            .and_then(|fields| fields.get(meta::FINGERPRINT));
+        if fingerprint.is_some_and(|theirs| *theirs == self.pool.paths.fingerprint()) {
+            return Ok(Started::Itself);
+        }
+        // The cached route may be wrong even where the cached tools are right.
+        let is_route_new = self.route.replace(route) != Some(route);
+        let listing =
+            match client::list_tools(&connection, self.definition.connection_timeout).await {
+                Ok(listing) => listing,
+                Err(fault @ Fault::Rpc { .. }) => self.in_doubt(&fault).await,
+                Err(fault) => return Err(self.explain(&fault, log_start)),
+            };
+        if is_route_new {
+            self.listing = None;
+        }
+        Ok(Started::Connected {
+            connection,
+            route,
+            listing: self.keep(listing).await,
+        })
+    }
+
+    /// Lists the tools again. It fails only if the connection must be made again.
+    pub async fn relist(self, connection: Arc<Connection>) -> Result<Arc<Listing>, Fault> {
+        match client::list_tools(&connection, self.definition.connection_timeout).await {
+            Ok(listing) => Ok(self.keep(listing).await),
+            Err(fault) if fault.ends_connection() => Err(fault),
+            Err(fault) => Ok(self.in_doubt(&fault).await.into()),
+        }
+    }
+
+    async fn connect(&self, slot: OwnedSemaphorePermit) -> Result<(Arc<Connection>, Route), Fault> {
+        let connecting = Dialer::connect_backend(
+            &self.definition,
+            self.route,
+            &self.pool.paths,
+            self.log.clone(),
+        );
+        let mut connecting = Box::pin(connecting);
+        if let Ok(connected) = tokio::time::timeout(SLOT_TIME, &mut connecting).await {
+            return connected;
+        }
+        drop(slot);
+        connecting.await
+    }
+
+    /// Returns the tools that were known before, marked as in doubt because of `fault`.
+    async fn in_doubt(&self, fault: &Fault) -> Listing {
+        let before = self.listing.clone().unwrap_or_default();
+        let gap = self
+            .definition
+            .secrets
+            .mask(&format!("asked for its tools, it {fault}"));
+        in_background(move || {
+            Listing::new(before.instructions.clone(), before.definitions(), Some(gap))
+        })
+        .await
+    }
+
+    /// Caches a listing. If nothing in it has changed, the known one stays, with its compiled schemas.
+    async fn keep(self, mut listing: Listing) -> Arc<Listing> {
+        in_background(move || {
+            listing.gap = listing.gap.map(|gap| self.definition.secrets.mask(&gap));
+            if let Some(known) = self.listing
+                && known.is_same_as(&listing)
+            {
+                return known;
+            }
+            if let Some(route) = self.route {
+                cache::save(&self.pool.paths, &self.definition, &listing, route);
+            }
+            Arc::new(listing)
+        })
+        .await
+    }
+
+    /// Says why the start failed. Only the stderr from `log_start` on is quoted, because earlier
+    /// lines may be about somebody's calls.
+    fn explain(&self, fault: &Fault, log_start: u64) -> Error {
+        let cause = match fault {
+            Fault::Unreachable(cause) | Fault::Broken(cause) => cause.clone(),
+            Fault::TimedOut(_) => format!("it {fault}{}", self.log.tail(log_start)),
+            _ => format!("it {fault}"),
+        };
+        let cause = self.definition.secrets.mask(&cause);
+        match fault {
+            Fault::NeedsLogin => Code::ServerAwaitingOauth.because(cause),
+            Fault::CredentialsRefused(_) => {
+                Code::AuthRequired.because(cause).advice("Check the credentials that are configured for it.")
+            }
+            // It never ran, so its log has nothing to add.
+            Fault::Unreachable(_) => Code::ServerUnavailable.because(cause).advice(match self.definition.launch {
+                Launch::Process(_) => "Install it and check PATH, or correct its entry; `toolspan mcp list` shows it.",
+                Launch::Web(_) => "Check that it is running, its address, and any proxy settings.",
+            }),
+            _ => Code::ServerUnavailable.because(cause),
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The options of `serve` and `proxy`.
+
+use clap::{Args, ValueEnum};
+
+use crate::mcp;
+use crate::runtime::logging::Level;
+
+#[derive(Args)]
+#[command(group = clap::ArgGroup::new("lifecycle").args(["background", "status", "stop", "restart"]))]
+pub struct ServeArgs {
+    #[arg(long, default_value = "http", help = "How clients connect")]
+    pub(super) transport: Transport,
+    /// The address to listen on [default: 127.0.0.1]
+    #[arg(long, env = "TOOLSPAN_HOST")]
+    pub(super) host: Option<String>,
+    /// 0 picks a free one [default: 3050]
+    #[arg(long, env = "TOOLSPAN_PORT")]
+    pub(super) port: Option<u16>,
+    /// A name by which clients, or their pages, may reach this server
+    #[arg(long, value_name = "NAME")]
+    pub(super) allowed_host: Vec<String>,
+    /// The address that clients use, behind a proxy. Its name is allowed
+    #[arg(long, value_name = "URL")]
+    pub(super) external_url: Option<url::Url>,
+    /// Need no token. Only on loopback
+    #[arg(long)]
+    pub(super) no_auth: bool,
+    /// Issue no sessions, for replicas without sticky routing
+    #[arg(long)]
+    pub(super) stateless: bool,
+    /// How much to log over HTTP; info shows each call [default: TOOLSPAN_LOG_LEVEL, or info]
+    #[arg(long, value_name = "LEVEL")]
+    pub(super) log_level: Option<Level>,
+    /// Return once it is listening
+    #[arg(long)]
+    pub(super) background: bool,
+    /// Say whether a runtime is running; exit 1 if not
+    #[arg(long)]
+    pub(super) status: bool,
+    /// Stop the runtime and its backends
+    #[arg(long)]
+    pub(super) stop: bool,
+    /// Stop the runtime and start it as it was
+    #[arg(long)]
+    pub(super) restart: bool,
+    #[arg(long, hide = true)]
+    pub(super) detached: bool,
+    #[command(flatten)]
+    pub(super) face: FaceArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Transport {
+    Http,
+    Stdio,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct FaceArgs {
+    /// Longer text is saved and previewed; 0 turns that off
+    #[arg(long, value_name = "N", default_value_t = 32 << 10, env = "TOOLSPAN_MAX_RESULT_BYTES")]
+    max_result_bytes: usize,
+    /// Declare run's args as a string, for clients that cannot send an open object
+    #[arg(long)]
+    args_as_string: bool,
+}
+
+impl From<FaceArgs> for mcp::Options {
+    fn from(args: FaceArgs) -> Self {
+        Self {
+            max_result_bytes: args.max_result_bytes,
+            args_as_string: args.args_as_string,
+        }
+    }
+}

@@ -1,0 +1,380 @@
+//! One call: through the gate, to its server under a permit, and back as a result.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::time::{Instant, timeout};
+
+use super::context::{Context, Servers};
+use super::store::Issuer;
+use super::{arguments, links, saved, select};
+use crate::api::{
+    Call, Code, Delivery, Dispatch, DryRun, Error, Event, Input, Next, Output, Question, Reply,
+    Report, Result, Safety, ServerType, ToolRef, ToolResult,
+};
+use crate::catalog::{self, Catalog, Need, Tool};
+use crate::client::{Failure, InputRounds, Outgoing, Permit, Precaution, Response};
+use crate::json::Json;
+use crate::jsonrpc::meta;
+use crate::remote::RemoteCall;
+use crate::text;
+
+/// How often a call may go back to the gate. Callers race for each new session of a server that
+/// ends one after every call, so a few tries are not enough.
+const MOST_ATTEMPTS: usize = 64;
+/// How long a call waits for one of our own servers to load, unless it says otherwise.
+const DEFAULT_WAIT: Duration = Duration::from_secs(30);
+
+/// Makes a call. Every error says how far the call got.
+pub async fn run(context: Context, mut call: Call, dispatch: &Arc<Dispatch>) -> Result<Reply> {
+    let of_entry = context
+        .entry(&call.tool.server)
+        .and_then(|entry| entry.deadline());
+    let deadline = call
+        .options
+        .deadline
+        .map(Duration::from_millis)
+        .or(of_entry);
+    let mut progress = Progress {
+        input: Arc::new(std::mem::replace(&mut call.input, Input::OpenPipe)),
+        context,
+        call,
+        dispatch,
+        confirmed: None,
+        rounds: InputRounds::default(),
+        refusal: None,
+        delivery: Delivery::NotSent,
+    };
+    let ended = match deadline {
+        None => progress.drive().await,
+        Some(deadline) => match timeout(deadline, progress.drive()).await {
+            Ok(ended) => ended,
+            Err(_) => {
+                Err(past_deadline(&progress.call.tool, deadline).delivered(dispatch.withdraw()))
+            }
+        },
+    };
+    match ended? {
+        Ended::DryRun(report) => Ok(Reply::Report(Report::DryRun(report))),
+        Ended::Responded(approval, response) => {
+            let output = finish(&progress.context, progress.call, approval, response).await;
+            output
+                .map(Reply::Output)
+                .map_err(|error| error.delivered(Delivery::Answered))
+        }
+    }
+}
+
+/// What is known of a call across its passes through the gate.
+struct Progress<'a> {
+    context: Context,
+    call: Call,
+    input: Arc<Input>,
+    dispatch: &'a Arc<Dispatch>,
+    /// The tool's fingerprint and the arguments that a person has agreed to.
+    confirmed: Option<(u64, Json)>,
+    rounds: InputRounds,
+    /// Why the server turned the call away, if it has done so once.
+    refusal: Option<Error>,
+    /// How far any attempt has got.
+    delivery: Delivery,
+}
+
+/// What the gate has passed.
+struct Approval {
+    tool: Arc<Tool>,
+    arguments: Json,
+    server_type: ServerType,
+}
+
+enum Ended {
+    DryRun(DryRun),
+    Responded(Approval, Response),
+}
+
+impl Progress<'_> {
+    /// Gates and sends the call, until it has a response or has failed for good.
+    async fn drive(&mut self) -> Result<Ended> {
+        for attempt in 0..MOST_ATTEMPTS {
+            match self.attempt(attempt).await {
+                Ok(Some(ended)) => return Ok(ended),
+                Ok(None) => {}
+                Err(error) => return Err(error.delivered(self.delivery)),
+            }
+        }
+        let server = &self.call.tool.server;
+        let error = Code::ServerUnavailable
+            .because(format!("Server `{server}` or its config kept changing."));
+        Err(error
+            .next(Next::Logs(server.clone()))
+            .delivered(self.delivery))
+    }
+
+    /// Takes the call through the gate and sends it. Returns `None` if it must be gated again.
+    async fn attempt(&mut self, number: usize) -> Result<Option<Ended>> {
+        if number > 0 {
+            self.context.refresh().await?;
+        } else if let Some(filter) = &self.call.options.select {
+            Box::pin(select::check(filter)).await?;
+        }
+        let approval = self.gate().await?;
+        let needs_confirmation = self
+            .context
+            .rules()
+            .wants_confirmation(&self.call.tool, approval.tool.safety);
+        if self.call.options.dry_run {
+            let ToolRef { server, tool } = self.call.tool.clone();
+            return Ok(Some(Ended::DryRun(DryRun {
+                server,
+                tool,
+                arguments: approval.arguments,
+                needs_confirmation,
+            })));
+        }
+        let is_read_only = approval.tool.safety == Safety::ReadOnly;
+        if !is_read_only && let Some(refusal) = self.refusal.take() {
+            return Err(refusal);
+        }
+        if needs_confirmation && !self.is_confirmed(&approval) {
+            Box::pin(self.confirm(approval)).await?;
+            return Ok(None);
+        }
+
+        match self.send(&approval).await {
+            Ok(response) if response.needs_input => {
+                self.delivery = Delivery::Answered;
+                let answered =
+                    Box::pin(self.rounds.answer(response.result, &self.context.events)).await;
+                answered.map_err(|fault| fault.to_error(&self.call.tool.server, str::to_owned))?;
+            }
+            Ok(response) => return Ok(Some(Ended::Responded(approval, response))),
+            Err(Failure::Stale) => {}
+            Err(Failure::Refused(error)) => {
+                self.delivery = Delivery::Unknown;
+                // This is the only way in which a call is ever sent twice.
+                if !is_read_only || self.refusal.is_some() {
+                    return Err(error);
+                }
+                self.refusal = Some(error);
+            }
+            // A remote's own policy asks for a person, and has run nothing.
+            Err(Failure::Final(error, Delivery::NotSent))
+                if error.code == Code::ConfirmationRequired && !self.is_confirmed(&approval) =>
+            {
+                Box::pin(self.confirm(approval)).await?;
+            }
+            Err(Failure::Final(error, delivery)) => {
+                // An earlier attempt that left still counts, even if this one did not.
+                if delivery != Delivery::NotSent {
+                    self.delivery = delivery;
+                }
+                return Err(error);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Checks, in this order, that the tool is visible, that policy allows it, that its server is
+    /// ready, and that the arguments fit.
+    async fn gate(&mut self) -> Result<Approval> {
+        let reference = &self.call.tool;
+        // A tool that can be refused by its name starts no backend.
+        let entry = self.context.entry(&reference.server);
+        if entry.is_some() && !self.context.rules().permits_name(reference) {
+            let message = format!(
+                "Policy does not allow {}.",
+                text::clip(&reference.to_string(), 200)
+            );
+            return Err(Code::PolicyDenied
+                .because(message)
+                .next(Next::Inspect(reference.server.clone())));
+        }
+        let catalog = if entry.is_some_and(|entry| catalog::is_disabled(reference, entry)) {
+            Box::pin(self.context.catalog(Need::Tool(reference))).await?
+        } else {
+            self.ready_server().await?
+        };
+        let server = &catalog.servers[0];
+        let tool = self.context.find_tool(server, &self.call.tool)?.clone();
+        if matches!(*self.input, Input::OpenPipe) {
+            self.input = Box::pin(arguments::await_pipe(&self.context, &tool))
+                .await?
+                .into();
+        }
+        let arguments = arguments::prepare(&self.context, &self.call, &self.input, &tool).await?;
+        Ok(Approval {
+            tool,
+            arguments,
+            server_type: server.state.r#type,
+        })
+    }
+
+    /// Starts the tool's server if need be, and returns a catalog of it once it can take calls.
+    async fn ready_server(&mut self) -> Result<Arc<Catalog>> {
+        let name = &self.call.tool.server;
+        let default_wait = match self.context.servers {
+            Servers::Local(_) => DEFAULT_WAIT,
+            Servers::Remote(_) => Duration::ZERO,
+        };
+        let wait = self
+            .call
+            .options
+            .wait
+            .map_or(default_wait, Duration::from_millis);
+        let start = Instant::now();
+        self.context.start(name).await;
+        loop {
+            let change = self.context.change();
+            let catalog = self.context.catalog(Need::Call(&self.call.tool)).await?;
+            let server = &catalog.servers[0];
+            if server.state.available {
+                return Ok(catalog);
+            }
+            if !server.is_starting() || start.elapsed() >= wait {
+                return Err(server.refusal());
+            }
+            self.context.events.tell(Event::Waiting(name.clone()));
+            let _ = timeout(wait.saturating_sub(start.elapsed()), change).await;
+            self.context.refresh().await?;
+        }
+    }
+
+    /// A person's agreement holds only for the tool and the arguments that they were shown.
+    fn is_confirmed(&self, approval: &Approval) -> bool {
+        let is_same = |(fingerprint, arguments): &(u64, Json)| {
+            *fingerprint == approval.tool.fingerprint && *arguments == approval.arguments
+        };
+        self.call.options.confirmed || self.confirmed.as_ref().is_some_and(is_same)
+    }
+
+    /// Asks the person behind the caller. Over MCP that is an elicitation, which no model can answer.
+    async fn confirm(&mut self, approval: Approval) -> Result<()> {
+        let tool = &self.call.tool;
+        let mut message = format!("Run {tool}?");
+        // Each value is cut on its own, so that a long one cannot push another out of sight.
+        for (name, value) in approval.arguments.raw().members() {
+            message += &format!(
+                "\n  {}: {}",
+                Json::from(&*name),
+                text::clip(value.as_str(), 500)
+            );
+        }
+        let question = json!({ "message": message, "requestedSchema": { "type": "object", "properties": {} } });
+        let answer = self
+            .context
+            .events
+            .ask(Question::Elicit(question.into()))
+            .await;
+        let answer = answer
+            .and_then(|answer| answer.object())
+            .unwrap_or_default();
+        match answer.text("action").as_deref() {
+            Some("accept") => {
+                self.confirmed = Some((approval.tool.fingerprint, approval.arguments));
+                Ok(())
+            }
+            Some(_) => Err(Code::ConfirmationDeclined
+                .because(format!("The call to {tool} was declined."))
+                .advice("Do not try it again unless the person asks for it.")),
+            None => Err(Code::ConfirmationRequired
+                .because(format!(
+                    "{tool} needs a person's confirmation, and there is nobody to ask."
+                ))
+                .next(Next::Confirm)),
+        }
+    }
+
+    /// Issues a permit for what the gate has passed, and hands the call to its server.
+    async fn send(&self, approval: &Approval) -> Result<Response, Failure> {
+        let Self { context, call, .. } = self;
+        let mut permit = Permit {
+            caller: context.caller.clone(),
+            generation: Arc::default(),
+            tool: Some(approval.tool.clone()),
+            precaution: self.precaution(approval.tool.safety),
+            dispatch: self.dispatch.clone(),
+        };
+        let view = match &context.servers {
+            Servers::Local(view) => view,
+            Servers::Remote(remote) => {
+                let call = RemoteCall {
+                    call,
+                    permit,
+                    arguments: approval.arguments.clone(),
+                    input: &self.rounds.params,
+                    is_confirmed: self.is_confirmed(approval),
+                    events: &context.events,
+                };
+                return Box::pin(remote.call(call)).await;
+            }
+        };
+        permit.generation = view.generation.clone();
+        let (backend, _) = view.backend(&call.tool.server).map_err(Failure::not_sent)?;
+        let of_entry = view
+            .entry(&call.tool.server)
+            .map(|entry| entry.request_timeout());
+        let timeout = call
+            .options
+            .timeout
+            .map(Duration::from_millis)
+            .or(of_entry)
+            .unwrap_or_default();
+        let mut request = Outgoing::call(&approval.tool.name, approval.arguments.clone(), timeout)
+            .under(&permit, &self.rounds.params);
+        if let Some(trace) = &call.trace {
+            request.meta.set(meta::TRACE, trace.as_str());
+        }
+        backend.send(permit, request, &context.events).await
+    }
+
+    fn precaution(&self, safety: Safety) -> Precaution {
+        if self.context.rules().rely_on(safety) {
+            Precaution::CheckTool
+        } else if safety == Safety::ReadOnly && self.refusal.is_none() {
+            Precaution::None
+        } else {
+            Precaution::CheckSession
+        }
+    }
+}
+
+/// Notes the result's links, applies any filter, and saves a result that is over its bound.
+async fn finish(
+    context: &Context,
+    call: Call,
+    approval: Approval,
+    response: Response,
+) -> Result<Output> {
+    let issuer = Issuer {
+        tool: call.tool.clone(),
+        safety: approval.tool.safety,
+    };
+    let mut output = Output::new(call.tool, ToolResult(response.result), approval.server_type);
+    output.notices = response.notices;
+    output.instance = response.instance;
+    if output.result.may_hold_links() {
+        Box::pin(links::note(context, &issuer, &output.result)).await;
+    }
+    if let Some(filter) = &call.options.select
+        && !output.result.is_error()
+    {
+        Box::pin(saved::apply_filter(context, &issuer, filter, &mut output)).await?;
+    }
+    if let Some(bound) = call.bound
+        && output.result.may_exceed(bound)
+    {
+        Box::pin(saved::keep_if_over(context, &issuer, bound, &mut output)).await;
+    }
+    Ok(output)
+}
+
+fn past_deadline(tool: &ToolRef, deadline: Duration) -> Error {
+    let message = format!(
+        "The call to {tool} did not end within its deadline of {} ms.",
+        deadline.as_millis()
+    );
+    Code::RequestTimeout
+        .because(message)
+        .advice("Check whether it took effect. To allow longer, raise the deadline.")
+}

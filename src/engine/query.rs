@@ -1,0 +1,83 @@
+//! Sends each request that is no call to the code that answers it.
+
+use super::context::{Context, Servers};
+use super::{inspect, links, search, wait};
+use crate::api::{Code, Error, Names, Next, Reply, Report, Request, Result};
+use crate::backend::{View, operate};
+use crate::catalog::Need;
+
+pub async fn answer(mut context: Context, request: Request) -> Result<Reply> {
+    // Another toolspan answers whole queries, which saves fetching its catalog.
+    if let Servers::Remote(remote) = &context.servers
+        && let Some(report) = Box::pin(remote.forward(&request)).await?
+    {
+        return Ok(Reply::Report(report));
+    }
+    let report = match request {
+        Request::Run(_) => unreachable!("the engine starts calls apart from queries"),
+        Request::Read { uri } => {
+            return Box::pin(links::read(&mut context, &uri))
+                .await
+                .map(Reply::Output);
+        }
+        Request::Inspect(inspect) => inspect::inspect(&context, inspect).await?,
+        Request::Search(search) => Report::Search(search::ranked(&context, search).await?),
+        Request::Instructions => {
+            Report::Servers(inspect::servers(&context, Need::Everything).await?)
+        }
+        Request::Wait { server, timeout_ms } => {
+            Report::Wait(wait::wait(&context, server, timeout_ms).await?)
+        }
+        Request::Names => Report::Names(Names {
+            servers: context.names().await?,
+            read_only: context.rules().is_read_only(),
+        }),
+        Request::Tools { server, effort } => {
+            Report::Tools(inspect::tools(&context, server, effort).await?)
+        }
+        Request::ToolPage(query) => Report::ToolPage(inspect::tool_page(&context, query).await?),
+        Request::Status { server } => {
+            let view = own_backends(&context, server.as_deref()).await?;
+            let catalog = context.catalog(Need::Names).await?;
+            let wanted = catalog
+                .servers
+                .iter()
+                .filter(|known| server.as_ref().is_none_or(|name| name == known.name()));
+            Report::Instances(operate::status(view, wanted))
+        }
+        Request::Logs { server, after } => {
+            let (backend, _) = own_backends(&context, Some(&server))
+                .await?
+                .backend(&server)?;
+            Report::Logs(backend.log.after(after))
+        }
+        Request::Restart(restart) => {
+            let view = own_backends(&context, Some(&restart.server)).await?;
+            Report::Instances(
+                operate::restart(
+                    view,
+                    &restart.server,
+                    restart.instance.as_deref(),
+                    &context.events,
+                )
+                .await?,
+            )
+        }
+    };
+    Ok(Reply::Report(report))
+}
+
+/// Returns the view of our own backends, and fails if `server` is not among them.
+async fn own_backends<'a>(context: &'a Context, server: Option<&str>) -> Result<&'a View> {
+    let Servers::Local(view) = &context.servers else {
+        return Err(no_processes());
+    };
+    context.known_catalog(server).await?;
+    Ok(view)
+}
+
+fn no_processes() -> Error {
+    Code::CapabilityOperationUnsupported
+        .because("This remote does not show its processes.")
+        .next(Next::ListServers)
+}

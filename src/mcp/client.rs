@@ -1,0 +1,65 @@
+//! What the face knows about the client that sent a message.
+
+use std::sync::{Arc, Mutex};
+
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use crate::api::Caller;
+use crate::json::Object;
+use crate::quota::Quota;
+
+/// An MCP client of toolspan.
+#[derive(Clone)]
+pub struct Client {
+    pub caller: Arc<Caller>,
+    pub options: Options,
+    pub quota: Arc<Quota>,
+    /// Sets its request ids apart from other clients'. Without one it cannot cancel by id.
+    pub session: Option<Arc<str>>,
+    /// As declared in `initialize`. A newer client declares them in each request.
+    pub abilities: Abilities,
+    pub trace: Option<String>,
+    /// A notice that goes with the next result of a tool, once.
+    pub notice: Option<Arc<Mutex<Option<&'static str>>>>,
+    /// Cancelled when the client's requests must end. Each is then answered with an error.
+    pub out_of_time: CancellationToken,
+}
+
+/// How the meta-tools behave for a client.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Options {
+    /// Zero turns the bound off.
+    pub max_result_bytes: usize,
+    /// For clients that cannot express an open object.
+    pub args_as_string: bool,
+}
+
+/// The kinds of question that a client can put to its person.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Abilities {
+    pub form: bool,
+    pub url: bool,
+}
+
+impl Abilities {
+    pub fn of(capabilities: Option<Object>) -> Self {
+        let Some(modes) = capabilities.and_then(|all| all.object("elicitation")) else {
+            return Self::default();
+        };
+        let url = modes.get("url").is_some();
+        Self {
+            form: modes.get("form").is_some() || !url,
+            url,
+        }
+    }
+
+    /// Whether the client can show this elicitation.
+    pub fn can_ask(self, question: &Object) -> bool {
+        if question.text("mode").as_deref() == Some("url") {
+            self.url
+        } else {
+            self.form
+        }
+    }
+}
