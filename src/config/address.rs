@@ -2,7 +2,7 @@
 
 use url::Url;
 
-/// Whether the URL can only lead to this machine.
+/// Returns whether the URL can only lead to this machine.
 pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(url::Host::Domain(name)) => name == "localhost",

@@ -1,10 +1,11 @@
-//! The MCP clients that we know, and where each keeps its servers.
+//! The client apps that toolspan knows, and where each keeps its list of servers.
 
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 use serde_json::{Value, json};
 
+/// A program that uses MCP servers, such as Cursor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum ClientApp {
     ClaudeDesktop,
@@ -22,16 +23,18 @@ pub enum ClientApp {
 }
 
 impl ClientApp {
-    /// The files that may hold the user's own servers. The first is where a new one belongs.
+    /// Returns the files that may hold the user's own servers. If none exists yet, the first is the
+    /// one to create.
     pub fn user_files(self) -> Vec<PathBuf> {
-        let (Ok(native), Ok(portable)) = (
-            etcetera::base_strategy::choose_native_strategy(),
-            etcetera::choose_base_strategy(),
-        ) else {
+        let Ok(native) = etcetera::base_strategy::choose_native_strategy() else {
+            return Vec::new();
+        };
+        let Ok(portable) = etcetera::choose_base_strategy() else {
             return Vec::new();
         };
         let home = native.home_dir();
-        // `Application Support` on macOS is a data directory to the library.
+        // Apps on macOS keep their settings in `Application Support`, which etcetera calls the data
+        // directory.
         let applications = if cfg!(target_os = "macos") {
             native.data_dir()
         } else {
@@ -39,40 +42,35 @@ impl ClientApp {
         };
         match self {
             Self::ClaudeDesktop => {
-                let packages = std::fs::read_dir(native.cache_dir().join("Packages"))
-                    .into_iter()
-                    .flatten()
-                    .flatten();
-                let packaged = packages
-                    .filter(|package| package.file_name().to_string_lossy().starts_with("Claude_"));
-                let folders = packaged
-                    .map(|package| package.path().join("LocalCache/Roaming"))
-                    .chain([applications]);
+                let mut folders = packaged_claude_folders(&native.cache_dir());
+                folders.push(applications);
                 folders
+                    .iter()
                     .map(|folder| folder.join("Claude/claude_desktop_config.json"))
                     .collect()
             }
             Self::ClaudeCode => vec![home.join(".claude.json")],
             Self::Cursor => vec![home.join(".cursor/mcp.json")],
             Self::Vscode => vec![applications.join("Code/User/mcp.json")],
-            Self::Codex => vec![
-                std::env::var_os("CODEX_HOME")
-                    .map_or_else(|| home.join(".codex"), PathBuf::from)
-                    .join("config.toml"),
-            ],
+            Self::Codex => match std::env::var_os("CODEX_HOME") {
+                Some(folder) => vec![Path::new(&folder).join("config.toml")],
+                None => vec![home.join(".codex").join("config.toml")],
+            },
             Self::Gemini => vec![home.join(".gemini/settings.json")],
             Self::Windsurf => vec![home.join(".codeium/windsurf/mcp_config.json")],
-            Self::Opencode => ["json", "jsonc"]
-                .map(|ending| home.join(format!(".config/opencode/opencode.{ending}")))
-                .into(),
+            Self::Opencode => vec![
+                home.join(".config/opencode/opencode.json"),
+                home.join(".config/opencode/opencode.jsonc"),
+            ],
             Self::Zed => vec![portable.config_dir().join("zed/settings.json")],
-            Self::OneMcp => one_mcp_directory()
-                .into_iter()
-                .map(|directory| directory.join("mcp.json"))
-                .collect(),
+            Self::OneMcp => match one_mcp_directory() {
+                Some(directory) => vec![directory.join("mcp.json")],
+                None => Vec::new(),
+            },
         }
     }
 
+    /// Returns the files that may hold the servers of the project at `root`.
     pub fn project_files(self, root: &Path) -> Vec<PathBuf> {
         let names: &[&str] = match self {
             Self::ClaudeCode => &[".mcp.json"],
@@ -86,7 +84,8 @@ impl ClientApp {
         names.iter().map(|name| root.join(name)).collect()
     }
 
-    /// The keys under which `document` holds servers, and a stdio server in this client's terms.
+    /// Describes a stdio server in this app's format. Returns the path of keys under which
+    /// `document` holds its servers, and the entry to put there.
     pub fn entry(
         self,
         document: &Value,
@@ -107,10 +106,9 @@ impl ClientApp {
                 } else {
                     &["mcp"]
                 };
-                (
-                    section,
-                    json!({ "type": "local", "command": ([&[program.to_owned()], args].concat()) }),
-                )
+                let mut command = vec![program.to_owned()];
+                command.extend_from_slice(args);
+                (section, json!({ "type": "local", "command": command }))
             }
             _ => (&["mcpServers"], plain),
         }
@@ -119,19 +117,29 @@ impl ClientApp {
 
 impl std::fmt::Display for ClientApp {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(
-            clap::ValueEnum::to_possible_value(self)
-                .as_ref()
-                .map_or("", |value| value.get_name()),
-        )
+        let value = clap::ValueEnum::to_possible_value(self).expect("no variant is skipped");
+        f.write_str(value.get_name())
     }
 }
 
-/// 1MCP ignores the XDG variables.
+/// Finds the settings folders of a Claude Desktop that was installed as a Windows package.
+fn packaged_claude_folders(local_app_data: &Path) -> Vec<PathBuf> {
+    let Ok(packages) = std::fs::read_dir(local_app_data.join("Packages")) else {
+        return Vec::new();
+    };
+    packages
+        .flatten()
+        .filter(|package| package.file_name().to_string_lossy().starts_with("Claude_"))
+        .map(|package| package.path().join("LocalCache/Roaming"))
+        .collect()
+}
+
+/// Returns 1MCP's config directory. It is fixed, since 1MCP ignores the XDG variables.
 pub fn one_mcp_directory() -> Option<PathBuf> {
-    Some(std::env::home_dir()?.join(if cfg!(windows) {
+    let folder = if cfg!(windows) {
         "AppData/Roaming/1mcp"
     } else {
         ".config/1mcp"
-    }))
+    };
+    Some(std::env::home_dir()?.join(folder))
 }

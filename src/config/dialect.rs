@@ -1,105 +1,106 @@
-//! Other clients' ways of describing a server, translated into ours.
+//! Translates the server entries of other client apps into toolspan's format.
 
 use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use super::Document;
+use super::document::{Document, is_comment_key};
 use super::variables::{self, Syntax};
 use crate::api::{Result, ServerType};
 
-/// A server in our own terms. Keys that have no counterpart are left as they were.
+/// A server entry that was found in a file and translated. Keys that have no counterpart in our
+/// format are left as they were.
 pub struct Found {
     pub name: String,
-    /// The keys that lead to it in its file.
+    /// The path of keys that leads to the entry in its file.
     pub path: Vec<String>,
     pub kind: ServerType,
     pub fields: Value,
 }
 
+/// Finds the servers in a config of any known format. `project` chooses among the per-project
+/// servers in Claude Code's own file.
 pub fn servers(document: &Document, project: Option<&Path>) -> Result<Vec<Found>> {
     let project = project.map(Path::to_string_lossy).unwrap_or_default();
-    let is_opencode_v2 = document.value["mcp"]["servers"]
-        .as_object()
-        .is_some_and(|servers| !servers.contains_key("type"));
-    let by_name = syntax_by_file_name(&document.path);
     let sections: [(&[&str], Syntax); 7] = [
-        (&["mcpServers"], by_name),
+        (&["mcpServers"], syntax_by_file_name(&document.path)),
         (&["projects", &project, "mcpServers"], Syntax::Braced),
         (&["servers"], Syntax::Braced),
         (&["mcp_servers"], Syntax::None),
         (&["context_servers"], Syntax::None),
-        (
-            if is_opencode_v2 {
-                &["mcp", "servers"]
-            } else {
-                &["mcp"]
-            },
-            Syntax::OpenCode,
-        ),
+        (opencode_section(document), Syntax::OpenCode),
         (&["mcpTemplates"], Syntax::Ours),
     ];
-    let mut found: Vec<Found> = Vec::new();
+    let mut found = Vec::new();
     for (section, syntax) in sections {
         // Gemini keeps settings, not servers, under `mcp`.
         if section == ["mcp"] && document.value.get("mcpServers").is_some() {
             continue;
         }
-        let entries = match section
-            .iter()
-            .fold(&document.value, |value, key| &value[key])
-        {
-            Value::Null => continue,
-            Value::Object(entries) => entries,
-            _ => {
-                return Err(document.error(
-                    section,
-                    format!(
-                        "`{}` must be an object of servers by name",
-                        section.join(".")
-                    ),
-                ));
-            }
-        };
-        let is_comment =
-            |key: &str, value: &Value| value.is_string() && !key.starts_with(char::is_alphanumeric);
-        for (key, value) in entries
-            .iter()
-            .filter(|(key, value)| !is_comment(key, value))
-        {
-            let mut fields = value.clone();
-            if let Some(fields) = fields.as_object_mut() {
-                translate(fields, syntax, section[0]);
-            }
-            let kind = if section == ["mcpTemplates"] {
-                ServerType::Template
-            } else {
-                ServerType::External
-            };
-            let path = section
-                .iter()
-                .copied()
-                .chain([key.as_str()])
-                .map(Into::into)
-                .collect();
-            let mut name = usable_name(key);
-            while name != *key
-                && (entries.contains_key(&name) || found.iter().any(|other| other.name == name))
-            {
-                name.push('_');
-            }
-            found.push(Found {
-                name,
-                path,
-                kind,
-                fields,
-            });
-        }
+        read_section(document, section, syntax, &mut found)?;
     }
     Ok(found)
 }
 
-/// The key under which a new server belongs.
+/// Returns where OpenCode keeps its servers: under `mcp.servers` since version 2, and directly
+/// under `mcp` before. In an older file, `mcp.servers` with a `type` is a server of that name.
+fn opencode_section(document: &Document) -> &'static [&'static str] {
+    match document.value["mcp"]["servers"].as_object() {
+        Some(servers) if !servers.contains_key("type") => &["mcp", "servers"],
+        _ => &["mcp"],
+    }
+}
+
+/// Translates the servers of one section, and adds them to `found`.
+fn read_section(
+    document: &Document,
+    section: &[&str],
+    syntax: Syntax,
+    found: &mut Vec<Found>,
+) -> Result<()> {
+    let entries = match document.at(section) {
+        Value::Null => return Ok(()),
+        Value::Object(entries) => entries,
+        _ => {
+            let name = section.join(".");
+            let reason = format!("`{name}` must be an object of servers by name");
+            return Err(document.error(section, reason));
+        }
+    };
+    let kind = if section == ["mcpTemplates"] {
+        ServerType::Template
+    } else {
+        ServerType::External
+    };
+    for (key, value) in entries {
+        if value.is_string() && is_comment_key(key) {
+            continue;
+        }
+        let mut fields = value.clone();
+        if let Some(fields) = fields.as_object_mut() {
+            translate(fields, syntax, section[0]);
+        }
+        let mut path: Vec<String> = section.iter().map(|key| key.to_string()).collect();
+        path.push(key.clone());
+
+        // A name that had to be changed must not collide with another server's.
+        let mut name = usable_name(key);
+        if name != *key {
+            while entries.contains_key(&name) || found.iter().any(|other| other.name == name) {
+                name.push('_');
+            }
+        }
+        found.push(Found {
+            name,
+            path,
+            kind,
+            fields,
+        });
+    }
+    Ok(())
+}
+
+/// Returns the key under which a new server belongs in this file.
 pub fn main_section(document: &Document) -> &'static str {
     ["mcpServers", "servers", "mcp_servers", "context_servers"]
         .into_iter()
@@ -107,7 +108,8 @@ pub fn main_section(document: &Document) -> &'static str {
         .unwrap_or("mcpServers")
 }
 
-/// A reference splits at its first `/`, and a leading `@` starts a handle.
+/// Makes a server's name usable in `server/tool`. Such a reference is split at its first `/`, and a
+/// leading `@` would make it the handle of a saved result.
 pub fn usable_name(name: &str) -> String {
     let name = name
         .trim()
@@ -121,7 +123,8 @@ pub fn usable_name(name: &str) -> String {
     }
 }
 
-/// Several clients share the key `mcpServers` and differ in what `$` means.
+/// Tells the syntax of references from the file's name. Several apps share the key `mcpServers` but
+/// differ in what `$` means, so the contents do not tell.
 fn syntax_by_file_name(path: &Path) -> Syntax {
     match path.file_name().and_then(|name| name.to_str()) {
         Some("claude_desktop_config.json") => Syntax::None,
@@ -131,6 +134,7 @@ fn syntax_by_file_name(path: &Path) -> Syntax {
     }
 }
 
+/// Other apps' keys, each with the key of ours that means the same.
 const RENAMED: &[(&str, &str)] = &[
     ("serverUrl", "url"),
     ("httpUrl", "url"),
@@ -143,39 +147,33 @@ const RENAMED: &[(&str, &str)] = &[
     ("startup_timeout_ms", "connectionTimeout"),
 ];
 
+/// Rewrites one entry in our format. `section` is the top-level key that the entry was found under,
+/// which tells whose format it is in.
 fn translate(fields: &mut Map<String, Value>, syntax: Syntax, section: &str) {
-    fields.retain(|key, value| !value.is_null() && (key != "oauth" || !value.is_boolean()));
+    fields.retain(|_, value| !value.is_null());
+    if fields.get("oauth").is_some_and(Value::is_boolean) {
+        fields.shift_remove("oauth");
+    }
     for (theirs, ours) in RENAMED {
         if let Some(value) = fields.shift_remove(*theirs) {
             fields.insert((*ours).into(), value);
         }
     }
-    let zed_timeout = (section == "context_servers").then_some(("timeout", "requestTimeout"));
-    for (theirs, ours) in [
-        ("startup_timeout_sec", "connectionTimeout"),
-        ("tool_timeout_sec", "requestTimeout"),
-    ]
-    .into_iter()
-    .chain(zed_timeout)
-    {
-        if let Some(seconds) = fields.shift_remove(theirs) {
-            fields.insert(
-                ours.into(),
-                seconds
-                    .as_f64()
-                    .map_or(seconds, |seconds| json!((seconds * 1000.0) as u64)),
-            );
-        }
+    convert_seconds(fields, "startup_timeout_sec", "connectionTimeout");
+    convert_seconds(fields, "tool_timeout_sec", "requestTimeout");
+    // Zed counts `timeout` in seconds.
+    if section == "context_servers" {
+        convert_seconds(fields, "timeout", "requestTimeout");
     }
-    if fields
-        .shift_remove("enabled")
-        .is_some_and(|enabled| enabled == false || enabled == "false")
+    if let Some(enabled) = fields.shift_remove("enabled")
+        && (enabled == false || enabled == "false")
     {
         fields.insert("disabled".into(), true.into());
     }
-    // VS Code and OpenCode fall back to SSE, as we do when no type is given.
+    // VS Code and OpenCode fall back to SSE. We do that when no type is given, so the type goes.
+    let kind = fields.get("type").and_then(Value::as_str);
     if matches!(
-        (section, fields.get("type").and_then(Value::as_str)),
+        (section, kind),
         ("servers", Some("http")) | ("mcp", Some("remote" | "local"))
     ) {
         fields.shift_remove("type");
@@ -192,48 +190,66 @@ fn translate(fields: &mut Map<String, Value>, syntax: Syntax, section: &str) {
     refer_to_named_variables(fields);
 }
 
-/// `"HTTP"` for `"http"`, and `5000.0` or `"5000"` for `5000`.
+/// Replaces their key, in seconds, by ours, in milliseconds. A value that is not a number is moved
+/// as it is.
+fn convert_seconds(fields: &mut Map<String, Value>, theirs: &str, ours: &str) {
+    let Some(mut value) = fields.shift_remove(theirs) else {
+        return;
+    };
+    if let Some(seconds) = value.as_f64() {
+        value = json!((seconds * 1000.0) as u64);
+    }
+    fields.insert(ours.into(), value);
+}
+
+/// Corrects loose spellings: `"HTTP"` becomes `"http"`, and `5000.0` or `"5000"` becomes `5000`.
 fn tidy_spellings(fields: &mut Map<String, Value>) {
     for (key, value) in fields {
-        let number = value
-            .as_f64()
-            .or_else(|| value.as_str()?.trim().parse().ok())
-            .filter(|number| *number >= 0.0);
-        match (key.as_str(), value.as_str(), number) {
-            ("type", Some(kind), _) if kind != "streamableHttp" => {
-                *value = kind.to_lowercase().into()
+        match key.as_str() {
+            "type" => {
+                if let Value::String(kind) = value
+                    && kind != "streamableHttp"
+                {
+                    *kind = kind.to_lowercase();
+                }
             }
-            (
-                "timeout" | "connectionTimeout" | "requestTimeout" | "deadline" | "idleTimeout",
-                _,
-                Some(milliseconds),
-            ) => *value = json!(milliseconds.ceil() as u64),
+            "timeout" | "connectionTimeout" | "requestTimeout" | "deadline" | "idleTimeout" => {
+                let number = match value.as_str() {
+                    Some(text) => text.trim().parse().ok(),
+                    None => value.as_f64(),
+                };
+                if let Some(milliseconds) = number
+                    && milliseconds >= 0.0
+                {
+                    *value = json!(milliseconds.ceil() as u64);
+                }
+            }
             _ => {}
         }
     }
 }
 
-/// OpenCode writes the whole command line as one list, and older Zed as one object.
+/// Splits a compound `command` into our separate keys. OpenCode writes the whole command line as
+/// one list, and older versions of Zed as one object.
 fn unpack_command(fields: &mut Map<String, Value>) {
     match fields.get("command").cloned() {
         Some(Value::Array(words)) if !words.is_empty() && !fields.contains_key("args") => {
-            fields.extend([
-                ("command".into(), words[0].clone()),
-                ("args".into(), words[1..].into()),
-            ]);
+            fields.insert("command".into(), words[0].clone());
+            fields.insert("args".into(), words[1..].into());
         }
         Some(Value::Object(parts)) => {
-            let parts = parts.into_iter().filter(|(_, value)| !value.is_null());
-            fields.extend(
-                parts.map(|(key, value)| {
-                    (if key == "path" { "command".into() } else { key }, value)
-                }),
-            );
+            for (key, value) in parts {
+                if !value.is_null() {
+                    let key = if key == "path" { "command".into() } else { key };
+                    fields.insert(key, value);
+                }
+            }
         }
         _ => {}
     }
 }
 
+/// Rewrites the references in every string within `value` in our syntax.
 fn respell(value: &mut Value, syntax: Syntax) {
     match value {
         Value::String(text) => *text = variables::respell(text, syntax),
@@ -243,32 +259,30 @@ fn respell(value: &mut Value, syntax: Syntax) {
     }
 }
 
-/// Codex has no references, and names variables in keys of their own.
+/// Turns the variables that a Codex entry names into references. Codex has no references, and lists
+/// the names under special keys instead.
 fn refer_to_named_variables(fields: &mut Map<String, Value>) {
-    let mut references = Vec::new();
     if let Some(Value::String(name)) = fields.shift_remove("bearer_token_env_var") {
-        references.push((
-            "headers",
-            "Authorization".to_owned(),
-            format!("Bearer ${{{name}}}"),
-        ));
+        let reference = format!("Bearer ${{{name}}}");
+        add_if_absent(fields, "headers", "Authorization", reference);
     }
     if let Some(Value::Object(headers)) = fields.shift_remove("env_http_headers") {
-        references.extend(headers.into_iter().filter_map(|(header, name)| {
-            Some(("headers", header, format!("${{{}:-}}", name.as_str()?)))
-        }));
+        for (header, name) in &headers {
+            if let Some(name) = name.as_str() {
+                add_if_absent(fields, "headers", header, format!("${{{name}:-}}"));
+            }
+        }
     }
     if let Some(Value::Array(names)) = fields.shift_remove("env_vars") {
-        references.extend(
-            names
-                .iter()
-                .filter_map(Value::as_str)
-                .map(|name| ("env", name.to_owned(), format!("${{{name}:-}}"))),
-        );
-    }
-    for (section, key, reference) in references {
-        if let Value::Object(map) = fields.entry(section).or_insert_with(|| json!({})) {
-            map.entry(key).or_insert(reference.into());
+        for name in names.iter().filter_map(Value::as_str) {
+            add_if_absent(fields, "env", name, format!("${{{name}:-}}"));
         }
+    }
+}
+
+/// Sets `key` in the entry's object `section`, unless the entry already gives it a value.
+fn add_if_absent(fields: &mut Map<String, Value>, section: &str, key: &str, value: String) {
+    if let Value::Object(map) = fields.entry(section).or_insert_with(|| json!({})) {
+        map.entry(key).or_insert(value.into());
     }
 }

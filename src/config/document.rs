@@ -1,4 +1,5 @@
-//! A JSON, JSONC or TOML file as a value that remembers its lines.
+//! Parses JSON, JSONC and TOML files, and remembers where each key is so that errors can name a
+//! line.
 
 use std::collections::HashMap;
 use std::fmt::Display;
@@ -12,6 +13,7 @@ use serde_json::Value;
 use crate::api::{Code, Error, Result};
 use crate::os::files;
 
+/// A parsed file. Its `value` is always an object.
 pub struct Document {
     pub path: PathBuf,
     pub value: Value,
@@ -19,113 +21,106 @@ pub struct Document {
     line_starts: Vec<usize>,
 }
 
-/// The byte offset of each key, by its path.
+/// Where the keys of a file are. A key is identified by its path from the root.
 #[derive(Default)]
 struct Keys {
+    /// The byte offset of each key.
     offsets: HashMap<Vec<String>, usize>,
+    /// The keys that are written more than once in the same object.
     repeated: Vec<Vec<String>>,
 }
 
 impl Document {
+    /// Reads and parses a file. Returns `None` if it does not exist.
     pub fn read(path: &Path) -> Result<Option<Self>> {
-        files::read_text(path)?
-            .map(|text| Self::parse(path, &text))
-            .transpose()
+        match files::read_text(path)? {
+            Some(text) => Self::parse(path, &text).map(Some),
+            None => Ok(None),
+        }
     }
 
+    /// Parses `text` as TOML if `path` ends in `.toml`, and otherwise as JSON with comments.
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
-        let line_starts = std::iter::once(0)
-            .chain(text.match_indices('\n').map(|(at, _)| at + 1))
-            .collect();
+        let mut line_starts = vec![0];
+        line_starts.extend(text.match_indices('\n').map(|(at, _)| at + 1));
         let mut document = Self {
             path: path.into(),
             value: Value::Null,
             keys: Keys::default(),
             line_starts,
         };
-        let parse = if is_toml(path) {
-            parse_toml
+        let parsed = if is_toml(path) {
+            parse_toml(text, &mut document.keys)
         } else {
-            parse_json
+            parse_json(text, &mut document.keys)
         };
-        document.value = parse(text, &mut document.keys)
-            .map_err(|(offset, reason)| document.error_at(offset, reason))?;
+        document.value = parsed.map_err(|(offset, reason)| document.error_at(offset, reason))?;
         if !document.value.is_object() {
             return Err(document.error_at(0, "expected an object"));
         }
         Ok(document)
     }
 
-    /// An error at the line of `path`, or of as much of it as the file has.
+    /// Returns the value at a path of keys, or null if there is none.
+    pub fn at(&self, path: &[impl AsRef<str>]) -> &Value {
+        let mut value = &self.value;
+        for key in path {
+            value = &value[key.as_ref()];
+        }
+        value
+    }
+
+    /// Makes an error that names the line of the key at `path`. If the file lacks that key, it
+    /// names the line of the nearest enclosing one.
     pub fn error(&self, path: &[&str], reason: impl Display) -> Error {
         self.error_at(self.offset(path), reason)
     }
 
+    /// Names the file and line of the key at `path`, as in `mcp.json line 3`.
     pub fn place(&self, path: &[&str]) -> String {
         self.place_of(self.offset(path))
     }
 
-    /// A key under `path` that is written twice. One of the two would be lost silently.
+    /// Fails if a key at or under `path` is written twice, since one of its two values would
+    /// otherwise be lost silently.
     pub fn check_repeats(&self, path: &[&str]) -> Result<()> {
-        let Some(repeated) = self
-            .keys
-            .repeated
-            .iter()
-            .find(|key| key.len() >= path.len() && key[..path.len()] == *path)
-        else {
-            return Ok(());
-        };
-        let repeated: Vec<_> = repeated.iter().map(String::as_str).collect();
-        Err(self.error(
-            &repeated,
-            format!("`{}` is written twice", repeated.last().unwrap_or(&"")),
-        ))
+        for repeated in &self.keys.repeated {
+            let repeated: Vec<&str> = repeated.iter().map(String::as_str).collect();
+            if repeated.starts_with(path) {
+                let key = repeated.last().unwrap_or(&"");
+                return Err(self.error(&repeated, format!("`{key}` is written twice")));
+            }
+        }
+        Ok(())
     }
 
-    /// Decodes `value`, which stands at `path`.
+    /// Deserializes `value`, which comes from `path` in this file. An error names the key that is
+    /// wrong, and its line.
     pub fn decode<T: DeserializeOwned>(&self, path: &[&str], value: &Value) -> Result<T> {
         serde_path_to_error::deserialize(value).map_err(|error| {
             let inner: Vec<_> = error.path().iter().map(ToString::to_string).collect();
-            let full: Vec<_> = path
-                .iter()
-                .copied()
-                .chain(inner.iter().map(String::as_str))
-                .collect();
-            let reason = error.inner().to_string();
-            // Serde quotes the offending string, which may be a secret.
-            let reason = match (
-                reason.starts_with("invalid type"),
-                reason.rsplit_once(", expected "),
-            ) {
-                (true, Some((_, expected))) => {
-                    format!(
-                        "expected {}",
-                        expected
-                            .replace("a sequence", "a list")
-                            .replace("a map", "an object")
-                    )
-                }
-                _ => reason,
-            };
+            let mut full = path.to_vec();
+            full.extend(inner.iter().map(String::as_str));
+            let reason = reworded(error.inner().to_string());
             self.error(&full, format!("`{}`: {reason}", full.join(".")))
         })
     }
 
+    /// Returns the byte offset of the key at `path`, or of the nearest enclosing key that exists.
     fn offset(&self, path: &[&str]) -> usize {
-        let path: Vec<String> = path.iter().map(|key| (*key).into()).collect();
-        (1..=path.len())
-            .rev()
-            .find_map(|length| self.keys.offsets.get(&path[..length]))
-            .copied()
-            .unwrap_or(0)
+        let mut path: Vec<String> = path.iter().map(|key| key.to_string()).collect();
+        while !path.is_empty() {
+            if let Some(offset) = self.keys.offsets.get(&path) {
+                return *offset;
+            }
+            path.pop();
+        }
+        0
     }
 
     fn place_of(&self, offset: usize) -> String {
-        format!(
-            "{} line {}",
-            self.path.display(),
-            self.line_starts.partition_point(|start| *start <= offset)
-        )
+        let line = self.line_starts.partition_point(|start| *start <= offset);
+        format!("{} line {line}", self.path.display())
     }
 
     fn error_at(&self, offset: usize, reason: impl Display) -> Error {
@@ -140,20 +135,37 @@ pub fn is_toml(path: &Path) -> bool {
         .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
 }
 
+/// Returns whether a key looks like `"//"`, which is how people write comments in strict JSON.
+pub(super) fn is_comment_key(key: &str) -> bool {
+    !key.starts_with(char::is_alphanumeric)
+}
+
+/// Cuts serde's "invalid type" message down to what was expected, in JSON's words. The full message
+/// quotes the offending string, which may be a secret.
+fn reworded(reason: String) -> String {
+    if reason.starts_with("invalid type")
+        && let Some((_, expected)) = reason.rsplit_once(", expected ")
+    {
+        let expected = expected
+            .replace("a sequence", "a list")
+            .replace("a map", "an object");
+        return format!("expected {expected}");
+    }
+    reason
+}
+
+/// A file's value, or the byte offset and description of its syntax error.
 type Parsed = Result<Value, (usize, String)>;
 
 fn parse_json(text: &str, keys: &mut Keys) -> Parsed {
-    let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default());
-    let root = parsed
-        .map_err(|error| (error.range().start, error.kind().to_string()))?
-        .value;
-    Ok(root.map_or_else(
-        || Value::Object(Default::default()),
-        |root| {
-            keys.note_json(&root, &mut Vec::new());
-            root.into()
-        },
-    ))
+    let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default())
+        .map_err(|error| (error.range().start, error.kind().to_string()))?;
+    // An empty file counts as an empty object.
+    let Some(root) = parsed.value else {
+        return Ok(Value::Object(Default::default()));
+    };
+    keys.note_json(&root, &mut Vec::new());
+    Ok(root.into())
 }
 
 fn parse_toml(text: &str, keys: &mut Keys) -> Parsed {
@@ -166,21 +178,16 @@ fn parse_toml(text: &str, keys: &mut Keys) -> Parsed {
 }
 
 impl Keys {
+    /// Records the keys within `value`, which is at `path`.
     fn note_json(&mut self, value: &ast::Value, path: &mut Vec<String>) {
-        for property in value
-            .as_object()
-            .into_iter()
-            .flat_map(|object| &object.properties)
-        {
-            path.push(property.name.as_str().into());
-            // A key such as "//" is how people write comments in strict JSON.
-            let is_comment = !property.name.as_str().starts_with(char::is_alphanumeric);
-            if self
-                .offsets
-                .insert(path.clone(), property.name.start())
-                .is_some()
-                && !is_comment
-            {
+        let Some(object) = value.as_object() else {
+            return;
+        };
+        for property in &object.properties {
+            let name = property.name.as_str();
+            path.push(name.into());
+            let earlier = self.offsets.insert(path.clone(), property.name.start());
+            if earlier.is_some() && !is_comment_key(name) {
                 self.repeated.push(path.clone());
             }
             self.note_json(&property.value, path);
@@ -188,15 +195,13 @@ impl Keys {
         }
     }
 
+    /// Records the keys within `table`, which is at `path`. TOML's parser itself refuses repeats.
     fn note_toml(&mut self, table: &dyn toml_edit::TableLike, path: &mut Vec<String>) {
         for (name, item) in table.iter() {
             path.push(name.into());
-            self.offsets.extend(
-                table
-                    .key(name)
-                    .and_then(|key| key.span())
-                    .map(|span| (path.clone(), span.start)),
-            );
+            if let Some(span) = table.key(name).and_then(|key| key.span()) {
+                self.offsets.insert(path.clone(), span.start);
+            }
             if let Some(inner) = item.as_table_like() {
                 self.note_toml(inner, path);
             }

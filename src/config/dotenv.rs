@@ -1,38 +1,41 @@
-//! `.env` files.
+//! Reads and writes `.env` files.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-/// Reads `.env` as Node's dotenv does, since these files are shared with it. The dotenv crates
+/// Matches one `NAME=value`, where the value is in single quotes, in double quotes or bare.
+static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = concat!(
+        r"(?mR)^[ \t]*(?:export[ \t]+)?(?<name>[A-Za-z0-9_.-]+)[ \t]*=[ \t]*",
+        r#"(?:'(?<plain>[^']*)'|"(?<escaped>(?:\\"|[^"])*)"|(?<bare>[^\r\n]*?))"#,
+        r"[ \t]*(?:[ \t]#.*)?$",
+    );
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
+/// Parses `.env` as Node's dotenv does, since these files are shared with it. The dotenv crates
 /// expand `$` inside values, which would mangle passwords and read the wrong process's variables.
 pub fn parse(text: &str) -> BTreeMap<String, String> {
-    static LINE: LazyLock<Regex> = LazyLock::new(|| {
-        let value = r#"'(?<plain>[^']*)'|"(?<escaped>(?:\\"|[^"])*)"|(?<bare>[^\r\n]*?)"#;
-        Regex::new(&format!(
-            r"(?mR)^[ \t]*(?:export[ \t]+)?(?<name>[A-Za-z0-9_.-]+)[ \t]*=[ \t]*(?:{value})[ \t]*(?:[ \t]#.*)?$"
-        ))
-        .expect("the pattern is valid")
-    });
-    let pair = |line: Captures| {
-        let escaped = line
-            .name("escaped")
-            .map(|value| value.as_str().replace("\\n", "\n").replace("\\\"", "\""));
-        let plain = || {
-            line.name("plain")
-                .or(line.name("bare"))
-                .map_or("", |value| value.as_str())
-                .to_owned()
-        };
-        (
-            line["name"].to_owned(),
-            escaped.unwrap_or_else(plain).replace("\r\n", "\n"),
-        )
-    };
-    LINE.captures_iter(text).map(pair).collect()
+    ASSIGNMENT
+        .captures_iter(text)
+        .map(|assignment| (assignment["name"].to_owned(), value_of(&assignment)))
+        .collect()
 }
 
+fn value_of(assignment: &Captures) -> String {
+    let value = if let Some(escaped) = assignment.name("escaped") {
+        escaped.as_str().replace("\\n", "\n").replace("\\\"", "\"")
+    } else if let Some(plain) = assignment.name("plain") {
+        plain.as_str().to_owned()
+    } else {
+        assignment["bare"].to_owned()
+    };
+    value.replace("\r\n", "\n")
+}
+
+/// Formats one assignment as a line of a `.env` file, with its value in quotes.
 pub fn line(name: &str, value: &str) -> String {
     if value.contains('\'') {
         format!("{name}=\"{}\"\n", value.replace('"', "\\\""))

@@ -1,17 +1,20 @@
-//! Changes one value in a JSON or TOML file, and leaves every other byte as it was.
+//! Changes values in a JSON or TOML file, and leaves every other byte as it was.
 
 use std::path::Path;
 
-use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
+use jsonc_parser::cst::{CstInputValue, CstRootNode};
+use serde::Serialize;
 use serde_json::Value;
 
 use super::{Document, document};
 use crate::api::{Error, Result};
 use crate::os::files;
 
-/// A value to set under a path of keys, or with no value, to remove.
+/// One edit to a file.
 pub struct Change {
+    /// The path of keys that leads to the value.
     pub keys: Vec<String>,
+    /// The new value, or `None` to remove the key.
     pub value: Option<Value>,
 }
 
@@ -29,13 +32,25 @@ impl Change {
             value: None,
         }
     }
+
+    /// Returns whether the document already is as this change would leave it.
+    fn is_made_in(&self, document: &Document) -> bool {
+        let current = self
+            .keys
+            .iter()
+            .try_fold(&document.value, |value, key| value.get(key));
+        current == self.value.as_ref()
+    }
 }
 
-/// Applies what `plan` decides on seeing the file, under one lock. Returns whether the file changed.
+/// Shows the file to `plan` and makes the changes that it returns, all under one lock so that no
+/// other edit comes between. Returns whether the file changed.
 pub fn apply(path: &Path, plan: impl FnOnce(&Document) -> Result<Vec<Change>>) -> Result<bool> {
     files::edit(path, |text| changed(path, text.unwrap_or_default(), plan))
 }
 
+/// Returns `text` with the changes that `plan` asks for. It writes nothing: `path` only decides the
+/// format and appears in errors.
 pub fn changed(
     path: &Path,
     text: &str,
@@ -43,44 +58,37 @@ pub fn changed(
 ) -> Result<String> {
     let document = Document::parse(path, text)?;
     let mut changes = plan(&document)?;
-    changes.retain(|change| {
-        change
-            .keys
-            .iter()
-            .try_fold(&document.value, |value, key| value.get(key))
-            != change.value.as_ref()
-    });
+    changes.retain(|change| !change.is_made_in(&document));
     if changes.is_empty() {
         return Ok(text.into());
     }
-    let edit = if document::is_toml(path) {
-        edit_toml
+    let edited = if document::is_toml(path) {
+        edit_toml(text, &changes)
     } else {
-        edit_json
+        edit_json(text, &changes)
     };
-    edit(text, &changes).ok_or_else(|| {
-        Error::file(
-            "edit",
-            path,
-            "a key that should hold an object holds something else",
-        )
-        .advice("Edit the file by hand.")
+    edited.ok_or_else(|| {
+        let cause = "a key that should hold an object holds something else";
+        Error::file("edit", path, cause).advice("Edit the file by hand.")
     })
 }
 
+/// Edits JSON text. Returns `None` if a change's path leads through something that is not an
+/// object.
 fn edit_json(text: &str, changes: &[Change]) -> Option<String> {
     let root = CstRootNode::parse(text, &Default::default()).ok()?;
     for change in changes {
         let (key, parents) = change.keys.split_last()?;
-        let parent = parents
-            .iter()
-            .try_fold(root.object_value_or_set(), |object: CstObject, key| {
-                object.object_value_or_create(key)
-            })?;
+        let mut parent = root.object_value_or_set();
+        for key in parents {
+            parent = parent.object_value_or_create(key)?;
+        }
         match (parent.get(key), &change.value) {
             (Some(property), Some(value)) => property.set_value(cst_value(value)),
             (Some(property), None) => property.remove(),
-            (None, Some(value)) => drop(parent.append(key, cst_value(value))),
+            (None, Some(value)) => {
+                parent.append(key, cst_value(value));
+            }
             (None, None) => {}
         }
     }
@@ -102,6 +110,8 @@ fn cst_value(value: &Value) -> CstInputValue {
     }
 }
 
+/// Edits TOML text. Returns `None` if a change's path leads through something that is not a table,
+/// or if TOML cannot hold its value.
 fn edit_toml(text: &str, changes: &[Change]) -> Option<String> {
     let mut root: toml_edit::DocumentMut = text.parse().ok()?;
     for change in changes {
@@ -116,21 +126,25 @@ fn edit_toml(text: &str, changes: &[Change]) -> Option<String> {
                 .as_table_like_mut()?;
         }
         match &change.value {
-            Some(value) => {
-                let item = toml_edit::Item::from(
-                    serde::Serialize::serialize(value, toml_edit::ser::ValueSerializer::new())
-                        .ok()?,
-                );
-                parent.insert(key, item.into_table().map_or_else(|item| item, Into::into))
-            }
+            Some(value) => parent.insert(key, toml_item(value)?),
             None => parent.remove(key),
         };
     }
-    // The library writes every line ending as LF.
-    let edited = root.to_string();
-    Some(if text.contains("\r\n") {
-        edited.replace("\r\n", "\n").replace('\n', "\r\n")
-    } else {
-        edited
-    })
+    // toml_edit writes every line ending as LF, so a file that had CRLF gets it back here.
+    let mut edited = root.to_string();
+    if text.contains("\r\n") {
+        edited = edited.replace("\r\n", "\n").replace('\n', "\r\n");
+    }
+    Some(edited)
+}
+
+/// Converts a value to TOML. An object becomes a `[table]` rather than an inline one.
+fn toml_item(value: &Value) -> Option<toml_edit::Item> {
+    let value = value
+        .serialize(toml_edit::ser::ValueSerializer::new())
+        .ok()?;
+    match toml_edit::Item::from(value).into_table() {
+        Ok(table) => Some(table.into()),
+        Err(other) => Some(other),
+    }
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::{MASK, secrets, variables};
 
+/// The fields of one server in the config. `docs/config.md` describes each.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Entry {
@@ -41,6 +42,7 @@ pub struct Entry {
     pub template: TemplateOptions,
 }
 
+/// How messages reach a server. The aliases are other apps' spellings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum TransportKind {
@@ -57,6 +59,7 @@ pub enum TransportKind {
     Sse,
 }
 
+/// Which generation of MCP to speak to a server.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Protocol {
@@ -66,6 +69,7 @@ pub enum Protocol {
     Modern,
 }
 
+/// How to log in to a server that uses OAuth.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OAuth {
@@ -77,6 +81,7 @@ pub struct OAuth {
     pub grant_type: Grant,
 }
 
+/// The OAuth flow that obtains a token.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Grant {
@@ -86,11 +91,13 @@ pub enum Grant {
 }
 
 impl OAuth {
+    /// Returns whether a token can be obtained without anyone logging in through a browser.
     pub fn needs_no_person(&self) -> bool {
         self.grant_type == Grant::ClientCredentials
     }
 }
 
+/// How the instances of a template server are shared and limited.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct TemplateOptions {
@@ -100,7 +107,7 @@ pub struct TemplateOptions {
     pub max_instances: Option<usize>,
 }
 
-/// A string, which people also write as a number or a boolean.
+/// A string that may also be written as a number or a boolean, as people do in `args` and `env`.
 #[derive(Clone, Debug)]
 pub struct Word(pub String);
 
@@ -114,11 +121,12 @@ impl<'de> Deserialize<'de> for Word {
     }
 }
 
-/// Variables to set, where one without a value is copied from the caller.
+/// The variables to set for a server. One without a value is copied from the caller's environment.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "EnvForm")]
 pub struct Env(pub BTreeMap<String, Option<String>>);
 
+/// The two ways to write `env`.
 #[derive(Deserialize)]
 #[serde(
     untagged,
@@ -131,82 +139,82 @@ enum EnvForm {
 
 impl From<EnvForm> for Env {
     fn from(form: EnvForm) -> Self {
-        let split = |item: &String| match item.split_once('=') {
-            Some((name, value)) => (name.into(), Some(value.into())),
-            None => (item.clone(), None),
-        };
-        Self(match form {
-            EnvForm::Map(map) => map
-                .into_iter()
-                .filter_map(|(name, value)| Some((name, Some(value?.0))))
-                .collect(),
-            EnvForm::List(list) => list.iter().map(split).collect(),
-        })
+        let mut variables = BTreeMap::new();
+        match form {
+            EnvForm::Map(map) => {
+                for (name, value) in map {
+                    if let Some(Word(value)) = value {
+                        variables.insert(name, Some(value));
+                    }
+                }
+            }
+            EnvForm::List(list) => {
+                for item in list {
+                    match item.split_once('=') {
+                        Some((name, value)) => variables.insert(name.into(), Some(value.into())),
+                        None => variables.insert(item, None),
+                    };
+                }
+            }
+        }
+        Self(variables)
     }
 }
 
 impl Entry {
     pub fn connection_timeout(&self) -> Duration {
-        Duration::from_millis(
-            self.connection_timeout
-                .or(self.timeout)
-                .filter(|ms| *ms > 0)
-                .unwrap_or(60_000),
-        )
+        self.timeout_or_default(self.connection_timeout)
     }
 
     pub fn request_timeout(&self) -> Duration {
-        Duration::from_millis(
-            self.request_timeout
-                .or(self.timeout)
-                .filter(|ms| *ms > 0)
-                .unwrap_or(60_000),
-        )
+        self.timeout_or_default(self.request_timeout)
     }
 
-    /// How long a call may take in all, whatever progress it reports. Zero means no limit.
-    pub fn deadline(&self) -> Option<Duration> {
-        self.deadline
-            .filter(|ms| *ms > 0)
-            .map(Duration::from_millis)
-    }
-
-    pub fn idle_timeout(&self, default: Duration) -> Duration {
-        match self.template.idle_timeout.or(self.idle_timeout) {
-            Some(0) => Duration::MAX,
-            given => given.map_or(default, Duration::from_millis),
+    /// Returns the `specific` timeout, or else the entry's general one. If neither is given, or the
+    /// one given is zero, it is a minute.
+    fn timeout_or_default(&self, specific: Option<u64>) -> Duration {
+        match specific.or(self.timeout) {
+            None | Some(0) => Duration::from_secs(60),
+            Some(milliseconds) => Duration::from_millis(milliseconds),
         }
     }
 
-    /// What it starts or connects to, without its secrets.
-    pub fn summary(&self) -> String {
-        let words: Vec<_> = self
-            .command
-            .iter()
-            .chain(&self.url)
-            .cloned()
-            .chain(self.args.iter().map(|word| word.0.clone()))
-            .collect();
-        let hidden = |value: Option<&String>| {
-            value
-                .filter(|value| variables::is_only_reference(value))
-                .map_or(MASK.into(), Clone::clone)
-        };
-        let env = self
-            .env
-            .0
-            .iter()
-            .map(|(name, value)| format!("{name}={}", hidden(value.as_ref())));
-        let headers = self
-            .headers
-            .iter()
-            .map(|(name, value)| format!("[{name}: {}]", hidden(Some(&value.0))));
-        env.chain(secrets::masked_words(&words))
-            .chain(headers)
-            .collect::<Vec<_>>()
-            .join(" ")
+    /// Returns how long a call may take in all, whatever progress it reports. Zero in the config
+    /// means no limit.
+    pub fn deadline(&self) -> Option<Duration> {
+        match self.deadline {
+            None | Some(0) => None,
+            Some(milliseconds) => Some(Duration::from_millis(milliseconds)),
+        }
     }
 
+    /// Returns how long an unused instance keeps running. Zero in the config means forever.
+    pub fn idle_timeout(&self, default: Duration) -> Duration {
+        match self.template.idle_timeout.or(self.idle_timeout) {
+            None => default,
+            Some(0) => Duration::MAX,
+            Some(milliseconds) => Duration::from_millis(milliseconds),
+        }
+    }
+
+    /// Describes in one line what the entry starts or connects to, with its secrets masked.
+    pub fn summary(&self) -> String {
+        let mut words: Vec<String> = self.command.iter().chain(&self.url).cloned().collect();
+        words.extend(self.args.iter().map(|word| word.0.clone()));
+
+        let mut parts = Vec::new();
+        for (name, value) in &self.env.0 {
+            let value = value.as_deref().map_or(MASK, masked);
+            parts.push(format!("{name}={value}"));
+        }
+        parts.extend(secrets::masked_words(&words));
+        for (name, value) in &self.headers {
+            parts.push(format!("[{name}: {}]", masked(&value.0)));
+        }
+        parts.join(" ")
+    }
+
+    /// Checks that the entry has the `command` or `url` that its transport needs.
     pub fn check(&self) -> Result<(), &'static str> {
         match (self.r#type, &self.command, &self.url) {
             (None, Some(_), Some(_)) => Err("it has both `command` and `url`"),
@@ -217,5 +225,14 @@ impl Entry {
             }
             _ => Ok(()),
         }
+    }
+}
+
+/// Hides the value of a variable or header, unless it only refers to a variable.
+fn masked(value: &str) -> &str {
+    if variables::is_only_reference(value) {
+        value
+    } else {
+        MASK
     }
 }

@@ -1,4 +1,4 @@
-//! Which of a caller's variables reach a backend.
+//! Reads this process's environment, and decides which of a caller's variables reach a backend.
 
 use std::collections::BTreeMap;
 
@@ -8,6 +8,7 @@ use super::project;
 use crate::api::{Environment, Error, Result};
 use crate::os;
 
+/// The proxy and CA settings, which a backend needs in order to reach the network.
 const NETWORK_VARIABLES: &[&str] = &[
     "HTTP_PROXY",
     "HTTPS_PROXY",
@@ -20,9 +21,11 @@ const NETWORK_VARIABLES: &[&str] = &[
     "CURL_CA_BUNDLE",
 ];
 
-/// These differ from one command to the next, and would give each its own instance.
+/// Variables that differ from one command to the next. They are dropped, since they would give each
+/// command its own instance of a backend.
 const VOLATILE_VARIABLES: &[&str] = &["_", "OLDPWD", "PWD", "SHLVL", "COLUMNS", "LINES"];
 
+/// Returns the directory, project and variables of this process.
 pub fn current_environment() -> Result<Environment> {
     let cwd = std::env::current_dir().map_err(|error| {
         Error::failed(format!("The working directory is gone: {error}."))
@@ -42,15 +45,23 @@ pub fn current_environment() -> Result<Environment> {
     })
 }
 
+/// Returns this process's variables, except for volatile ones and those that are not Unicode.
 pub fn own_variables() -> BTreeMap<String, String> {
-    let all = std::env::vars_os()
-        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    all.filter(|(name, _)| !VOLATILE_VARIABLES.contains(&name.as_str()))
-        .collect()
+    let mut variables = BTreeMap::new();
+    for (name, value) in std::env::vars_os() {
+        if let Ok(name) = name.into_string()
+            && let Ok(value) = value.into_string()
+            && !VOLATILE_VARIABLES.contains(&name.as_str())
+        {
+            variables.insert(name, value);
+        }
+    }
+    variables
 }
 
-/// The base environment with the proxy and CA settings. It is no part of an instance's identity:
-/// MCP clients strip much of it, and must still share backends with the shell.
+/// Picks the variables that every backend gets: the system's basic ones, and the proxy and CA
+/// settings. They are not part of an instance's identity, because client apps strip many of them
+/// and must still share backends with the shell.
 pub fn ambient(env: &BTreeMap<String, String>) -> BTreeMap<String, String> {
     let is_ambient = |name: &str| {
         os::BASE_VARIABLES
@@ -64,16 +75,21 @@ pub fn ambient(env: &BTreeMap<String, String>) -> BTreeMap<String, String> {
         .collect()
 }
 
-/// A leading `!` denies and wins. With only denials, the rest pass.
+/// Returns whether an `envFilter` lets a variable through. A pattern with a leading `!` denies, and
+/// wins over any other. If the filter has only denials, every other variable passes.
 pub fn passes_filter(filter: &[String], name: &str) -> bool {
     let matches = |pattern: &str| WildMatch::new(pattern).matches(name);
-    let mut allowed = filter
-        .iter()
-        .filter(|rule| !rule.starts_with('!'))
-        .peekable();
-    !filter
-        .iter()
-        .filter_map(|rule| rule.strip_prefix('!'))
-        .any(matches)
-        && (allowed.peek().is_none() || allowed.any(|rule| matches(rule)))
+    let mut has_allow_list = false;
+    let mut is_allowed = false;
+    for rule in filter {
+        if let Some(denied) = rule.strip_prefix('!') {
+            if matches(denied) {
+                return false;
+            }
+        } else {
+            has_allow_list = true;
+            is_allowed |= matches(rule);
+        }
+    }
+    is_allowed || !has_allow_list
 }

@@ -1,4 +1,5 @@
-//! A whole config file. A bad entry fails that server; a bad policy or setting fails them all.
+//! Reads a whole config file. A bad entry fails only that server, while a bad policy or setting
+//! fails the whole file.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,28 +12,33 @@ use super::{Document, Entry, Paths, keys, paths};
 use crate::api::{Policy, Result, ServerType};
 use crate::limits;
 
+/// The servers and settings of one config file.
 #[derive(Default)]
 pub struct Config {
     pub servers: BTreeMap<String, Server>,
     pub settings: Settings,
 }
 
+/// One configured server, whether or not its entry is valid.
 #[derive(Clone, Debug)]
 pub struct Server {
     pub name: String,
-    /// The keys that lead to it in its file.
+    /// The path of keys that leads to the entry in its file.
     pub path: Vec<String>,
-    /// Its file and line.
+    /// The entry's file and line, for error messages.
     pub place: String,
-    /// Where its relative paths start.
+    /// The directory that the entry's relative paths start from.
     pub base: PathBuf,
     pub kind: ServerType,
-    /// Known even when the entry is bad, so that a broken server is hidden like a working one.
+    /// The tags are read even from a bad entry, so that a filter hides a broken server just as it
+    /// hides a working one.
     pub tags: Vec<String>,
+    /// Whether `disabled` is plainly true. A template in that field is rendered later.
     pub is_switched_off: bool,
     pub entry: Result<Entry>,
 }
 
+/// The top-level keys of a config, other than its servers.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
@@ -43,6 +49,7 @@ pub struct Settings {
     pub serve: Serve,
 }
 
+/// Where the HTTP face listens, and which host names it answers to.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Serve {
@@ -51,6 +58,7 @@ pub struct Serve {
     pub allowed_hosts: Vec<String>,
 }
 
+/// The top-level keys whose misspellings are reported.
 const TOP_KEYS: &[&str] = &[
     "mcpServers",
     "mcp_servers",
@@ -63,7 +71,7 @@ const TOP_KEYS: &[&str] = &[
 ];
 
 impl Serve {
-    /// The address in the `config.toml` beside a 1MCP config.
+    /// Reads the host and port from the `config.toml` beside a 1MCP config.
     pub fn of_1mcp(config: &Path) -> Result<Self> {
         let Some(document) = Document::read(&config.with_file_name("config.toml"))? else {
             return Ok(Self::default());
@@ -75,6 +83,7 @@ impl Serve {
         })
     }
 
+    /// Takes the host and port from `other` where they are not set.
     pub fn or(self, other: Self) -> Self {
         Self {
             host: self.host.or(other.host),
@@ -85,11 +94,14 @@ impl Serve {
 }
 
 impl Settings {
-    /// The configured model, else the one that was pulled.
+    /// Returns the folder of the embedding model: the configured one, or else the one that
+    /// `model pull` downloaded, if there is one.
     pub fn model_folder(&self, paths: &Paths) -> Option<PathBuf> {
-        self.embedding_model
-            .clone()
-            .or_else(|| Some(paths.pulled_model()).filter(|folder| folder.exists()))
+        if let Some(folder) = &self.embedding_model {
+            return Some(folder.clone());
+        }
+        let pulled = paths.pulled_model();
+        pulled.exists().then_some(pulled)
     }
 
     pub fn message_limit(&self) -> usize {
@@ -98,18 +110,21 @@ impl Settings {
 }
 
 impl Config {
-    /// `project` chooses among the per-project servers of Claude Code's own file.
+    /// Reads a config file. Returns `None` if it does not exist. `project` chooses among the
+    /// per-project servers in Claude Code's own file.
     pub fn read(path: &Path, project: Option<&Path>) -> Result<Option<Self>> {
-        Document::read(path)?
-            .map(|document| Self::from(&document, project))
-            .transpose()
+        match Document::read(path)? {
+            Some(document) => Self::from(&document, project).map(Some),
+            None => Ok(None),
+        }
     }
 
+    /// Interprets a parsed file. See [`Self::read`] for `project`.
     pub fn from(document: &Document, project: Option<&Path>) -> Result<Self> {
         let base = document.path.parent().unwrap_or(Path::new("."));
         let mut servers = BTreeMap::new();
         for found in dialect::servers(document, project)? {
-            // A template comes later, and displaces a static server of its name.
+            // Templates are found last, so each replaces a static server of the same name.
             servers.insert(found.name.clone(), server(document, found, base));
         }
         Ok(Self {
@@ -138,12 +153,9 @@ fn settings(document: &Document, base: &Path) -> Result<Settings> {
         .policy
         .checked()
         .map_err(|reason| document.error(&["policy"], reason))?;
-    for path in [&mut settings.embedding_model, &mut settings.results_dir]
-        .into_iter()
-        .flatten()
-    {
-        *path = paths::anchored(&path.to_string_lossy(), base);
-    }
+    let anchored = |path: PathBuf| paths::anchored(&path.to_string_lossy(), base);
+    settings.embedding_model = settings.embedding_model.map(anchored);
+    settings.results_dir = settings.results_dir.map(anchored);
     Ok(settings)
 }
 
@@ -162,12 +174,12 @@ fn server(document: &Document, found: Found, base: &Path) -> Server {
     }
 }
 
+/// Checks a server's translated fields, adds the `serverDefaults`, and deserializes the result.
 fn decode_entry(document: &Document, path: &[&str], value: &Value) -> Result<Entry> {
     document.check_repeats(path)?;
-    let mut fields = value
-        .as_object()
-        .ok_or_else(|| document.error(path, "a server must be an object"))?
-        .clone();
+    let Some(mut fields) = value.as_object().cloned() else {
+        return Err(document.error(path, "a server must be an object"));
+    };
     if let Some((key, reason)) = keys::misplaced_entry_key(&fields) {
         return Err(document.error(&[path, &[key]].concat(), reason));
     }

@@ -1,4 +1,4 @@
-//! The keys of an entry: which exist, which `serverDefaults` may supply, and which are slips.
+//! The keys of an entry: which exist, which `serverDefaults` may supply, and which are mistakes.
 
 use serde_json::{Map, Value, json};
 
@@ -21,6 +21,7 @@ const SHARED_KEYS: &[&str] = &[
     "validate",
 ];
 
+/// The keys that only an entry itself may hold.
 const OWN_KEYS: &[&str] = &[
     "type",
     "command",
@@ -38,61 +39,65 @@ const OWN_KEYS: &[&str] = &[
     "template",
 ];
 
+/// Keys that look like a rule. Ignoring one would leave a tool less restricted than was meant.
+const POLICY_KEYS: &[&str] = &["policy", "policies", "allow", "deny", "confirm", "readOnly"];
+
+/// Returns whether toolspan understands `key` in a server's entry.
 pub fn is_entry_key(key: &str) -> bool {
     SHARED_KEYS.contains(&key) || OWN_KEYS.contains(&key)
 }
 
-/// A key that was meant to do something and would not, with the reason. Other clients' keys pass.
+/// Finds a key that was meant to have an effect and would have none: a misspelling of a `known`
+/// key, or a rule outside the policy. Returns it with an explanation. Any other unknown key passes,
+/// since it may belong to another app.
 pub fn misplaced_key<'a>(
     fields: &'a Map<String, Value>,
     known: &[&str],
 ) -> Option<(&'a str, String)> {
-    fields
-        .keys()
-        .filter(|key| !known.contains(&key.as_str()))
-        .find_map(|key| {
-            let reason = match known.iter().find(|known| text::is_near_miss(key, known)) {
-                Some(meant) => format!("unknown key `{key}`; did you mean `{meant}`"),
-                None if ["policy", "policies", "allow", "deny", "confirm", "readOnly"]
-                    .contains(&key.as_str()) =>
-                {
-                    format!("`{key}` has no effect here; rules belong in the top-level `policy`")
-                }
-                None => return None,
-            };
-            Some((key.as_str(), reason))
-        })
+    for key in fields.keys().map(String::as_str) {
+        if known.contains(&key) {
+            continue;
+        }
+        if let Some(meant) = known.iter().find(|known| text::is_near_miss(key, known)) {
+            return Some((key, format!("unknown key `{key}`; did you mean `{meant}`")));
+        }
+        if POLICY_KEYS.contains(&key) {
+            let reason =
+                format!("`{key}` has no effect here; rules belong in the top-level `policy`");
+            return Some((key, reason));
+        }
+    }
+    None
 }
 
+/// Applies [`misplaced_key`] to a server's entry.
 pub fn misplaced_entry_key(fields: &Map<String, Value>) -> Option<(&str, String)> {
     misplaced_key(fields, &[SHARED_KEYS, OWN_KEYS].concat())
 }
 
-/// An entry's value replaces a default, except that `env` maps merge and `envFilter` lists unite.
+/// Adds `serverDefaults` to an entry. The entry's own value wins, except that two `env` maps are
+/// merged and two `envFilter` lists are joined.
 pub fn apply_defaults(fields: &mut Map<String, Value>, defaults: &Map<String, Value>) {
-    for (key, default) in defaults
-        .iter()
-        .filter(|(key, value)| SHARED_KEYS.contains(&key.as_str()) && !value.is_null())
-    {
-        match (
-            key.as_str(),
-            fields.entry(key).or_insert_with(|| default.clone()),
-            default,
-        ) {
+    for (key, default) in defaults {
+        if !SHARED_KEYS.contains(&key.as_str()) || default.is_null() {
+            continue;
+        }
+        let own = fields.entry(key).or_insert_with(|| default.clone());
+        match (key.as_str(), own, default) {
             ("env", Value::Object(own), Value::Object(shared)) => {
                 for (name, value) in shared {
                     own.entry(name).or_insert_with(|| value.clone());
                 }
             }
             ("envFilter", Value::Array(own), Value::Array(shared)) => {
-                own.extend(shared.iter().cloned())
+                own.extend_from_slice(shared);
             }
             _ => {}
         }
     }
 }
 
-/// False for each of the ways in which configs spell absence.
+/// Returns false for `null`, `[]` and `{}`, which configs all use to mean that there is no value.
 pub fn is_set(value: &Value) -> bool {
     ![json!(null), json!([]), json!({})].contains(value)
 }

@@ -1,4 +1,4 @@
-//! Where toolspan keeps things.
+//! Where toolspan keeps its files.
 
 use std::path::{Path, PathBuf};
 
@@ -7,6 +7,7 @@ use etcetera::BaseStrategy;
 use crate::api::{Error, Result};
 use crate::id;
 
+/// The locations that belong to one config.
 #[derive(Clone, Debug)]
 pub struct Paths {
     /// The config directory. Targets, credentials and trust stay here even when `file` is
@@ -18,15 +19,22 @@ pub struct Paths {
 }
 
 impl Paths {
+    /// Works out the locations from `--config-dir` and `--config`, or from the defaults.
     pub fn new(directory: Option<&Path>, file: Option<&Path>) -> Result<Self> {
         let base = etcetera::choose_base_strategy()
             .map_err(|_| Error::failed("The home directory is unknown.").advice("Set HOME."))?;
-        // Links are left alone in the last component, which may be repointed at any time.
+        // Symlinks are not resolved, since one in the last component may be repointed at any time.
         let absolute = |path: &Path| {
             std::path::absolute(path).map_err(|error| Error::file("find", path, error))
         };
-        let home = directory.map_or_else(|| Ok(base.config_dir().join("toolspan")), absolute)?;
-        let file = file.map_or_else(|| Ok(home.join("mcp.json")), absolute)?;
+        let home = match directory {
+            Some(directory) => absolute(directory)?,
+            None => base.config_dir().join("toolspan"),
+        };
+        let file = match file {
+            Some(file) => absolute(file)?,
+            None => home.join("mcp.json"),
+        };
         Ok(Self {
             home,
             file,
@@ -38,29 +46,22 @@ impl Paths {
         self.file.with_file_name(name)
     }
 
-    /// Names the one runtime of this config, however its path is spelled.
+    /// Returns the name of this config's runtime. Different spellings of the same paths give the
+    /// same name, so that they share one runtime.
     pub fn runtime_key(&self) -> String {
-        let real =
-            |directory: &Path| match directory.components().any(|part| part.as_os_str() == "..") {
-                true => directory
-                    .canonicalize()
-                    .unwrap_or_else(|_| directory.into()),
-                false => directory.into(),
-            };
-        let directory = real(self.file.parent().unwrap_or(&self.home));
-        // Collecting the components drops a trailing slash and any `.` between them.
-        let home: PathBuf = real(&self.home).components().collect();
-        let file: PathBuf = directory
-            .join(self.file.file_name().unwrap_or_default())
-            .components()
-            .collect();
+        let home = normalized(&self.home);
+        let mut file = normalized(self.file.parent().unwrap_or(&self.home));
+        if let Some(name) = self.file.file_name() {
+            file.push(name);
+        }
         id::stable_name(&[
             home.as_os_str().as_encoded_bytes(),
             file.as_os_str().as_encoded_bytes(),
         ])
     }
 
-    /// Tells this toolspan from any other, so that it can notice itself among its backends.
+    /// Returns a name that tells this toolspan from any other, so that it can notice when it is
+    /// configured as its own backend.
     pub fn fingerprint(&self) -> String {
         id::stable_name(&[
             self.runtime_key().as_bytes(),
@@ -74,9 +75,21 @@ impl Paths {
             .join(format!("{}.log", self.runtime_key()))
     }
 
+    /// Returns the folder that `model pull` downloads into.
     pub fn pulled_model(&self) -> PathBuf {
         self.cache.join("models").join("all-MiniLM-L6-v2")
     }
+}
+
+/// Removes `.`, `..` and a trailing slash from a directory's path.
+fn normalized(directory: &Path) -> PathBuf {
+    // Only the file system knows where `..` leads.
+    if directory.components().any(|part| part.as_os_str() == "..")
+        && let Ok(real) = directory.canonicalize()
+    {
+        return real;
+    }
+    directory.components().collect()
 }
 
 /// Resolves a path from a config: `~` is the home directory, and a relative one starts at `base`.

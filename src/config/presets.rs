@@ -1,4 +1,5 @@
-//! Named views, in 1MCP's `presets.json` with an optional `policy` added.
+//! Presets are named restrictions. They are kept in the format of 1MCP's `presets.json`, with an
+//! optional `policy` added.
 
 use std::path::PathBuf;
 
@@ -9,12 +10,15 @@ use super::{Document, Paths, TagFilter, keys};
 use crate::api::{Error, Policy, Result, Selector};
 use crate::{id, text};
 
+/// A choice of servers by their tags, and a policy for their tools.
 pub struct Preset {
     pub description: Option<String>,
     pub filter: TagFilter,
     pub policy: Policy,
 }
 
+/// The presets file, if it exists. A preset is checked only when it is asked for, so a broken one
+/// does not affect the others.
 pub struct Presets(Option<Document>);
 
 impl Presets {
@@ -27,63 +31,55 @@ impl Presets {
     }
 
     pub fn names(&self) -> Vec<&str> {
-        let presets = self
-            .0
-            .as_ref()
-            .and_then(|document| document.value["presets"].as_object());
-        presets
-            .into_iter()
-            .flatten()
-            .map(|(name, _)| name.as_str())
-            .collect()
+        if let Some(document) = &self.0
+            && let Some(presets) = document.value["presets"].as_object()
+        {
+            return presets.keys().map(String::as_str).collect();
+        }
+        Vec::new()
     }
 
+    /// Makes the error for a preset that does not exist.
     pub fn missing(name: &str) -> Error {
         Error::usage(format!("There is no preset `{}`.", text::clip(name, 60)))
             .command("preset list")
     }
 
-    /// The edits that add presets to the file, which 1MCP can then read too.
+    /// Returns the edits that add `presets` to the file. They also add a `version` if the file has
+    /// none, so that 1MCP can read it too.
     pub fn additions(
         document: &Document,
         presets: impl IntoIterator<Item = (String, Value)>,
     ) -> Vec<Change> {
-        let version = document
-            .value
-            .get("version")
-            .is_none()
-            .then(|| Change::set(&["version"], json!("1.0.0")));
-        version
-            .into_iter()
-            .chain(
-                presets
-                    .into_iter()
-                    .map(|(name, preset)| Change::set(&["presets", &name], preset)),
-            )
-            .collect()
+        let mut changes = Vec::new();
+        if document.value.get("version").is_none() {
+            changes.push(Change::set(&["version"], json!("1.0.0")));
+        }
+        for (name, preset) in presets {
+            changes.push(Change::set(&["presets", &name], preset));
+        }
+        changes
     }
 
+    /// Looks up a preset and checks it.
     pub fn get(&self, name: &str) -> Result<Preset> {
-        let Some((document, value)) = self
-            .0
-            .as_ref()
-            .and_then(|document| Some((document, document.value["presets"].get(name)?)))
-        else {
+        let Some(document) = &self.0 else {
+            return Err(Self::missing(name));
+        };
+        let Some(value) = document.value["presets"].get(name) else {
             return Err(Self::missing(name));
         };
         let at = |key| ["presets", name, key];
         document.check_repeats(&["presets", name])?;
-        if let Some((key, reason)) = value
-            .as_object()
-            .and_then(|fields| keys::misplaced_key(fields, &["tagQuery", "policy"]))
+        if let Some(fields) = value.as_object()
+            && let Some((key, reason)) = keys::misplaced_key(fields, &["tagQuery", "policy"])
         {
             return Err(document.error(&at(key), reason));
         }
-        let policy: Policy = value
-            .get("policy")
-            .map(|policy| document.decode(&at("policy"), policy))
-            .transpose()?
-            .unwrap_or_default();
+        let policy = match value.get("policy") {
+            Some(policy) => document.decode(&at("policy"), policy)?,
+            None => Policy::default(),
+        };
         let policy = policy
             .checked()
             .map_err(|reason| document.error(&at("policy"), reason))?;
@@ -98,7 +94,8 @@ impl Presets {
 }
 
 impl Preset {
-    /// What a selector stands for. No selector stands for every server.
+    /// Turns a selector into the preset that it names or amounts to. Without a selector, the preset
+    /// selects every server.
     pub fn selected(selector: Option<&Selector>, paths: &Paths) -> Result<Self> {
         let filter = match selector {
             Some(Selector::Preset(name)) => return Presets::read(paths)?.get(name),
@@ -113,9 +110,16 @@ impl Preset {
         })
     }
 
+    /// Returns the preset as it is stored in the file, dated now.
     pub fn to_value(&self, name: &str) -> Value {
         let now = id::timestamp();
-        let mut value = json!({ "name": name, "strategy": "advanced", "tagQuery": self.filter.to_query(), "created": now, "lastModified": now });
+        let mut value = json!({
+            "name": name,
+            "strategy": "advanced",
+            "tagQuery": self.filter.to_query(),
+            "created": now,
+            "lastModified": now,
+        });
         if let Some(description) = &self.description {
             value["description"] = json!(description);
         }

@@ -1,4 +1,4 @@
-//! What a project adds: `.1mcprc`, and its own `.mcp.json` once that is trusted.
+//! What a project adds to the config: its `.1mcprc`, and its `.mcp.json` once the user trusts that.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,8 @@ use crate::id;
 pub const RC_FILE: &str = ".1mcprc";
 pub const SERVERS_FILE: &str = ".mcp.json";
 
-/// The directory of the nearest `.1mcprc`, else of the nearest `.git`, else `cwd` itself.
+/// Finds the project's root: the nearest directory at or above `cwd` that has a `.1mcprc`, else the
+/// nearest that has a `.git`, else `cwd` itself.
 pub fn root(cwd: &Path) -> &Path {
     let holding = |name| {
         cwd.ancestors()
@@ -23,6 +24,7 @@ pub fn root(cwd: &Path) -> &Path {
     holding(RC_FILE).or_else(|| holding(".git")).unwrap_or(cwd)
 }
 
+/// A project's `.1mcprc`, which gives a default selector and values for templates.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Rc {
@@ -49,16 +51,36 @@ struct TemplateValues {
     env_prefixes: Vec<String>,
 }
 
+impl TemplateValues {
+    /// Returns `custom` with the project's id and team added, since templates find them there.
+    fn all_custom(&self) -> Map<String, Value> {
+        let mut custom = Map::new();
+        if let Some(id) = &self.project_id {
+            custom.insert("projectId".into(), json!(id));
+        }
+        if let Some(team) = &self.team {
+            custom.insert("team".into(), json!(team));
+        }
+        custom.extend(self.custom.clone());
+        custom
+    }
+
+    /// Returns whether templates may read this variable of the caller.
+    fn shares_variable(&self, name: &str) -> bool {
+        self.env_prefixes
+            .iter()
+            .any(|prefix| !prefix.is_empty() && name.starts_with(prefix))
+    }
+}
+
 impl Rc {
-    /// An invalid file is an error, since ignoring it would widen the view.
+    /// Reads the `.1mcprc` of the caller's project, if there is one. An invalid file is an error,
+    /// since ignoring it would show servers that it was meant to hide.
     pub fn read(environment: &Environment) -> Result<Self> {
-        let Some(document) = environment
-            .project
-            .as_ref()
-            .map(|root| Document::read(&root.join(RC_FILE)))
-            .transpose()?
-            .flatten()
-        else {
+        let Some(root) = &environment.project else {
+            return Ok(Self::default());
+        };
+        let Some(document) = Document::read(&root.join(RC_FILE))? else {
             return Ok(Self::default());
         };
         let fields = document.value.as_object().expect("a document is an object");
@@ -70,63 +92,61 @@ impl Rc {
         document.decode(&[], &document.value)
     }
 
+    /// Returns the project's selector: the first of `preset`, `filter` and `tags` that is not
+    /// empty.
     pub fn selector(&self) -> Option<Selector> {
-        let tags = self.tags.as_ref().map(|tags| match tags {
+        if let Some(name) = &self.preset
+            && !name.is_empty()
+        {
+            return Some(Selector::Preset(name.clone()));
+        }
+        if let Some(expression) = &self.filter
+            && !expression.is_empty()
+        {
+            return Some(Selector::TagFilter(expression.clone()));
+        }
+        let tags = match self.tags.as_ref()? {
             Tags::List(list) => list.join(","),
             Tags::Joined(list) => list.clone(),
-        });
-        let choices = [
-            self.preset.clone().map(Selector::Preset),
-            self.filter.clone().map(Selector::TagFilter),
-            tags.map(Selector::Tags),
-        ];
-        choices.into_iter().flatten().find(|selector| {
-            selector
-                .parameter()
-                .is_some_and(|(_, value)| !value.is_empty())
-        })
+        };
+        if tags.is_empty() {
+            None
+        } else {
+            Some(Selector::Tags(tags))
+        }
     }
 
-    /// What templates can refer to, in the shape of 1MCP's request context.
+    /// Returns the values that templates can refer to, in the shape of 1MCP's request context.
     pub fn context(&self, environment: &Environment) -> Value {
-        let (context, root) = (&self.context, environment.directory());
-        let named = [("projectId", &context.project_id), ("team", &context.team)];
-        let named = named
-            .into_iter()
-            .filter_map(|(key, value)| Some((key.to_owned(), json!(value.as_ref()?))));
-        let is_shared = |name: &str| {
-            context
-                .env_prefixes
-                .iter()
-                .any(|prefix| !prefix.is_empty() && name.starts_with(prefix))
-        };
-        let variables: BTreeMap<_, _> = environment
+        let values = &self.context;
+        let root = environment.directory();
+        let variable = |name: &str| environment.variables.get(name).cloned();
+        let username = variable("USER").or_else(|| variable("USERNAME"));
+        let home = variable("HOME").or_else(|| variable("USERPROFILE"));
+        let shared: BTreeMap<_, _> = environment
             .variables
             .iter()
-            .filter(|(name, _)| is_shared(name))
+            .filter(|(name, _)| values.shares_variable(name))
             .collect();
-        let first_set = |names: [&str; 2]| {
-            names
-                .iter()
-                .find_map(|name| environment.variables.get(*name))
-                .cloned()
-                .unwrap_or_default()
-        };
         json!({
             "project": {
                 "path": root.to_string_lossy(),
                 "cwd": environment.cwd.to_string_lossy(),
                 "name": root.file_name().unwrap_or_default().to_string_lossy(),
-                "environment": context.environment.as_deref().unwrap_or("development"),
-                "custom": named.chain(context.custom.clone()).collect::<Map<_, _>>(),
+                "environment": values.environment.as_deref().unwrap_or("development"),
+                "custom": values.all_custom(),
             },
-            "user": { "username": first_set(["USER", "USERNAME"]), "home": first_set(["HOME", "USERPROFILE"]) },
-            "environment": { "variables": variables },
+            "user": {
+                "username": username.unwrap_or_default(),
+                "home": home.unwrap_or_default(),
+            },
+            "environment": { "variables": shared },
         })
     }
 }
 
-/// The digest of each project's servers as the user last saw them.
+/// The projects that the user trusts, each with the [`digest`] of its `.mcp.json` as the user last
+/// saw it.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Trust {
     pub projects: BTreeMap<PathBuf, String>,
@@ -138,18 +158,21 @@ impl Stored for Trust {
     }
 }
 
-/// Covers every value in the file, so that only layout and comments can change unnoticed.
+/// Hashes every value in the file, so that only its layout and comments can change unnoticed.
 pub fn digest(document: &Document) -> String {
     id::sha256_hex(document.value.to_string())
 }
 
+/// The state of a project's `.mcp.json`.
 pub enum ProjectServers {
     Absent,
     /// There is a file, which the user has never trusted. It is not even parsed.
     Untrusted,
+    /// The user has trusted the file. If it has changed since, each of its entries is an error.
     Known(Box<Config>),
 }
 
+/// Reads the servers of the project at `root`, if the user trusts it.
 pub fn servers(root: &Path, paths: &Paths) -> Result<ProjectServers> {
     let path = root.join(SERVERS_FILE);
     if path == paths.file || !path.exists() {
@@ -168,7 +191,7 @@ pub fn servers(root: &Path, paths: &Paths) -> Result<ProjectServers> {
             let message = format!("{} has changed since you trusted it.", path.display());
             server.entry = Err(Code::ConfigInvalid.because(message).command("trust"));
         }
-        // Calling a tool read-only would loosen the user's policy.
+        // A project may not declare tools read-only, since that would loosen the user's policy.
         if let Ok(entry) = &mut server.entry {
             entry.read_only_tools.clear();
         }

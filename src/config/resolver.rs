@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde::Serialize;
 use serde_json::Value;
 
 use super::definition::Variables;
@@ -20,17 +21,19 @@ use crate::os::{Stamps, files};
 /// Resolves the servers of one caller.
 pub struct Resolver<'a> {
     environment: &'a Environment,
-    /// What templates can refer to.
+    /// The values that templates can refer to.
     context: Value,
     dotenv: Variables,
     ambient: Variables,
     message_limit: usize,
+    /// The programs found so far, by command, search path and directory. Many servers share one.
     programs: HashMap<(String, String, PathBuf), PathBuf>,
     /// Every file that a definition was read from.
     pub stamps: Stamps,
 }
 
 impl<'a> Resolver<'a> {
+    /// Makes a resolver, and reads the `.env` file at `dotenv` if there is one.
     pub fn new(
         environment: &'a Environment,
         dotenv: &Path,
@@ -57,7 +60,7 @@ impl<'a> Resolver<'a> {
         })
     }
 
-    /// Nothing, for a server that is disabled.
+    /// Turns a server's entry into its definition. Returns `None` for a disabled server.
     pub fn resolve(&mut self, server: &Server) -> Result<Option<Definition>> {
         if server.is_switched_off {
             return Ok(None);
@@ -70,13 +73,15 @@ impl<'a> Resolver<'a> {
             secrets: Secrets::default(),
             child_env: Variables::new(),
         };
-        let invalid = |reason| Code::ConfigInvalid.because(format!("{}: {reason}.", server.place));
         filler.definition().map_err(|reason| {
-            invalid(reason)
+            Code::ConfigInvalid
+                .because(format!("{}: {reason}.", server.place))
                 .advice("Supply that, or correct the entry. The next request picks it up.")
         })
     }
 
+    /// Looks a command up as a shell would. One that is not found is returned as it is, and fails
+    /// when it is started.
     fn find_program(&mut self, command: &str, search_path: &str, directory: &Path) -> PathBuf {
         if command.starts_with('~') {
             return paths::anchored(command, directory);
@@ -98,76 +103,49 @@ struct Filler<'r, 'a> {
     server: &'r Server,
     entry: &'r Entry,
     secrets: Secrets,
-    /// A command line can refer to the child's own variables.
+    /// The child's own variables, which its command line can refer to. This is empty until they are
+    /// known, and stays empty for a remote server.
     child_env: Variables,
 }
 
+/// A value that was filled in, or the reason why it could not be.
 type Filled<T> = Result<T, String>;
 
 impl Filler<'_, '_> {
+    /// Fills in the whole entry. Returns `None` if it turns out to be disabled.
     fn definition(mut self) -> Filled<Option<Definition>> {
-        let entry = self.entry;
-        let disabled = entry
-            .disabled
-            .as_ref()
-            .map(|word| self.render(&word.0))
-            .transpose()?;
-        if disabled
-            .is_some_and(|word| ["true", "1", "yes"].contains(&word.trim().to_lowercase().as_str()))
-        {
+        if self.is_disabled()? {
             return Ok(None);
         }
+        let entry = self.entry;
         let mut ambient = self.resolver.ambient.clone();
-        let (launch, directory) = match (&entry.command, entry.r#type) {
+        let launch = match (&entry.command, entry.r#type) {
             (Some(command), None | Some(TransportKind::Stdio)) => {
                 ambient.retain(|name, _| environment::passes_filter(&entry.env_filter, name));
-                let process = self.process(command, &ambient)?;
-                (Launch::Process(process.clone()), Some(process.directory))
+                Launch::Process(self.process(command, &ambient)?)
             }
-            _ => (Launch::Web(self.web()?), None),
+            _ => Launch::Web(self.web()?),
         };
-        for proxy in ambient
-            .values()
-            .filter_map(|value| url::Url::parse(value).ok())
-        {
-            self.secrets.add_from_url(&proxy);
+        // The address of a proxy may hold a password.
+        for value in ambient.values() {
+            if let Ok(proxy) = url::Url::parse(value) {
+                self.secrets.add_from_url(&proxy);
+            }
         }
-        let is_per_client = entry.template.per_client || entry.template.shareable == Some(false);
-        let client = self
-            .resolver
-            .environment
-            .client
-            .as_ref()
-            .filter(|_| is_per_client);
-        let catalog_key = id::sha256_hex(
-            Json::of(&(
-                &self.server.name,
-                &launch,
-                entry.protocol,
-                &entry.env_filter,
-            ))
-            .as_str(),
-        );
-        let minutes = if self.server.kind == ServerType::Template {
-            5
-        } else {
-            30
+        let name = &self.server.name;
+        let catalog_key = digest(&(name, &launch, entry.protocol, &entry.env_filter));
+        let default_idle_timeout = match self.server.kind {
+            ServerType::Template => Duration::from_mins(5),
+            ServerType::External => Duration::from_mins(30),
         };
         Ok(Some(Definition {
-            server: self.server.name.clone(),
-            key: id::sha256_hex(
-                Json::of(&(
-                    &catalog_key,
-                    directory.map(|path| path.display().to_string()),
-                    client,
-                ))
-                .as_str(),
-            ),
+            server: name.clone(),
+            key: self.instance_key(&catalog_key, &launch),
             catalog_key,
             launch,
             protocol: entry.protocol,
             connection_timeout: entry.connection_timeout(),
-            idle_timeout: entry.idle_timeout(Duration::from_secs(minutes * 60)),
+            idle_timeout: entry.idle_timeout(default_idle_timeout),
             message_limit: self.resolver.message_limit,
             max_instances: entry.template.max_instances.filter(|most| *most > 0),
             ambient,
@@ -175,10 +153,38 @@ impl Filler<'_, '_> {
         }))
     }
 
+    /// Evaluates `disabled`, which in a template may depend on the project.
+    fn is_disabled(&self) -> Filled<bool> {
+        let Some(disabled) = &self.entry.disabled else {
+            return Ok(false);
+        };
+        let word = self.render(&disabled.0)?.trim().to_lowercase();
+        Ok(matches!(word.as_str(), "true" | "1" | "yes"))
+    }
+
+    /// Returns the key that decides who shares an instance. It adds the working directory to the
+    /// catalog's key, and also the client if the entry may not be shared.
+    fn instance_key(&self, catalog_key: &str, launch: &Launch) -> String {
+        let directory = match launch {
+            Launch::Process(process) => Some(process.directory.display().to_string()),
+            Launch::Web(_) => None,
+        };
+        let options = &self.entry.template;
+        let client = if options.per_client || options.shareable == Some(false) {
+            self.resolver.environment.client.as_ref()
+        } else {
+            None
+        };
+        digest(&(catalog_key, directory, client))
+    }
+
+    /// Fills in a stdio server's variables, directory and command line.
     fn process(&mut self, command: &str, ambient: &Variables) -> Filled<Process> {
         let entry = self.entry;
-        let env = self.environment()?;
-        self.child_env = ambient.clone().into_iter().chain(env.clone()).collect();
+        let mut env = self.inherited_variables();
+        env.extend(self.configured_variables()?);
+        self.child_env = ambient.clone();
+        self.child_env.extend(env.clone());
         let directory = match &entry.cwd {
             Some(cwd) => paths::anchored(&self.fill(cwd)?, &self.server.base),
             None => self.resolver.environment.directory().into(),
@@ -190,16 +196,12 @@ impl Filler<'_, '_> {
             .collect::<Filled<_>>()?;
         self.secrets.add_from_arguments(&args);
         let command = self.fill(command)?;
-        let is_path = |(name, _): &(&String, &String)| name.eq_ignore_ascii_case("PATH");
-        let search_path = env
-            .iter()
-            .find(is_path)
-            .or(self.resolver.environment.variables.iter().find(is_path))
-            .map_or("", |(_, value)| value)
-            .to_owned();
+        let search_path = search_path_in(&env)
+            .or(search_path_in(&self.resolver.environment.variables))
+            .unwrap_or_default();
         let program = self
             .resolver
-            .find_program(&command, &search_path, &directory);
+            .find_program(&command, search_path, &directory);
         let keeps_stderr = entry.stderr.as_ref().is_none_or(|mode| mode.0 != "ignore");
         Ok(Process {
             program,
@@ -210,54 +212,59 @@ impl Filler<'_, '_> {
         })
     }
 
-    fn environment(&mut self) -> Filled<Variables> {
-        let (entry, environment) = (self.entry, self.resolver.environment);
-        let mut env = Variables::new();
-        if entry.inherit_parent_env {
-            let is_inherited = |name: &String| {
-                !self.resolver.ambient.contains_key(name)
-                    && environment::passes_filter(&entry.env_filter, name)
-            };
-            env.extend(
-                environment
-                    .variables
-                    .clone()
-                    .into_iter()
-                    .filter(|(name, _)| is_inherited(name)),
-            );
-            self.secrets.add_from_arguments(
-                &env.iter()
-                    .map(|(name, value)| format!("{name}={value}"))
-                    .collect::<Vec<_>>(),
-            );
+    /// Returns the caller's variables that `inheritParentEnv` passes on, beyond the ambient ones.
+    fn inherited_variables(&mut self) -> Variables {
+        if !self.entry.inherit_parent_env {
+            return Variables::new();
         }
-        let mut own = Variables::new();
+        let mut inherited = self.resolver.environment.variables.clone();
+        inherited.retain(|name, _| {
+            !self.resolver.ambient.contains_key(name)
+                && environment::passes_filter(&self.entry.env_filter, name)
+        });
+        // Only those that look like secrets count as such, by the same rule as for arguments.
+        let assignments: Vec<_> = inherited
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect();
+        self.secrets.add_from_arguments(&assignments);
+        inherited
+    }
+
+    /// Returns the variables of the entry's `envFile` and `env`. All of them count as secrets.
+    fn configured_variables(&mut self) -> Filled<Variables> {
+        let entry = self.entry;
+        let mut configured = Variables::new();
         if let Some(file) = &entry.env_file {
             let file = self.fill(file)?;
-            own = dotenv::parse(
-                &self
-                    .read_file(&file)
-                    .ok_or_else(|| format!("its envFile {file} cannot be read"))?,
-            );
+            let Some(text) = self.read_file(&file) else {
+                return Err(format!("its envFile {file} cannot be read"));
+            };
+            configured = dotenv::parse(&text);
         }
         for (name, value) in &entry.env.0 {
             let value = match value {
                 Some(value) => Some(self.fill(value)?),
                 None => self.variable(name),
             };
-            own.extend(value.map(|value| (name.clone(), value)));
+            if let Some(value) = value {
+                configured.insert(name.clone(), value);
+            }
         }
-        own.values().for_each(|value| self.secrets.add(value));
-        env.extend(own);
-        Ok(env)
+        for value in configured.values() {
+            self.secrets.add(value);
+        }
+        Ok(configured)
     }
 
+    /// Fills in a remote server's address, headers and OAuth settings.
     fn web(&mut self) -> Filled<Web> {
         let entry = self.entry;
-        let url = url::Url::parse(&self.fill(entry.url.as_deref().unwrap_or_default())?).ok();
-        let url = url
-            .filter(|url| matches!(url.scheme(), "http" | "https"))
-            .ok_or("its `url` must be a whole http:// or https:// address")?;
+        let address = self.fill(entry.url.as_deref().unwrap_or_default())?;
+        let url = match url::Url::parse(&address) {
+            Ok(url) if matches!(url.scheme(), "http" | "https") => url,
+            _ => return Err("its `url` must be a whole http:// or https:// address".into()),
+        };
         self.secrets.add_from_url(&url);
         let mut headers = Variables::new();
         for (name, value) in &entry.headers {
@@ -274,8 +281,11 @@ impl Filler<'_, '_> {
             &mut oauth.redirect_url,
             &mut oauth.client_metadata_url,
         ];
-        for text in optional.into_iter().flatten().chain(&mut oauth.scopes) {
+        for text in optional.into_iter().flatten() {
             *text = self.fill(text)?;
+        }
+        for scope in &mut oauth.scopes {
+            *scope = self.fill(scope)?;
         }
         if let Some(secret) = &oauth.client_secret {
             self.secrets.add(secret);
@@ -288,6 +298,7 @@ impl Filler<'_, '_> {
         })
     }
 
+    /// Renders the `{{…}}` in a template's text. The text of any other server is left alone.
     fn render(&self, text: &str) -> Filled<String> {
         match self.server.kind {
             ServerType::Template => template::render(text, &self.resolver.context),
@@ -295,6 +306,7 @@ impl Filler<'_, '_> {
         }
     }
 
+    /// Renders `text` as a template, and then expands the references in it.
     fn fill(&mut self, text: &str) -> Filled<String> {
         let rendered = self.render(text)?;
         match variables::expand(&rendered, |reference| self.look_up(reference)) {
@@ -312,6 +324,8 @@ impl Filler<'_, '_> {
         }
     }
 
+    /// Finds the value of a reference, and notes it as a secret unless it is a built-in path or an
+    /// ambient variable.
     fn look_up(&mut self, reference: &Reference) -> Option<String> {
         let environment = self.resolver.environment;
         let value = match reference {
@@ -336,25 +350,39 @@ impl Filler<'_, '_> {
         Some(value)
     }
 
-    /// What `envFilter` keeps from a child must not reach it on the command line either.
+    /// Returns whether `envFilter` keeps a variable from the child. Such a variable must not reach
+    /// the child on its command line either.
     fn is_kept_from_child(&self, name: &str) -> bool {
         !self.child_env.is_empty() && !environment::passes_filter(&self.entry.env_filter, name)
     }
 
+    /// Looks a variable up in the caller's environment, then in `.env`, then among the child's own.
     fn variable(&self, name: &str) -> Option<String> {
-        let outer = self
-            .resolver
-            .environment
-            .variables
-            .get(name)
-            .or(self.resolver.dotenv.get(name));
-        let outer = outer.filter(|_| !self.is_kept_from_child(name));
-        outer.or(self.child_env.get(name)).cloned()
+        let of_child = self.child_env.get(name);
+        if self.is_kept_from_child(name) {
+            return of_child.cloned();
+        }
+        let of_caller = self.resolver.environment.variables.get(name);
+        let of_dotenv = self.resolver.dotenv.get(name);
+        of_caller.or(of_dotenv).or(of_child).cloned()
     }
 
+    /// Reads a file that the entry names, and records its stamp so that a change to it is noticed.
     fn read_file(&mut self, path: &str) -> Option<String> {
         let path = paths::anchored(path, &self.server.base);
         self.resolver.stamps.add(&path);
         files::read_text(&path).ok().flatten()
     }
+}
+
+/// Finds `PATH` in any case, since Windows spells it `Path`.
+fn search_path_in(variables: &Variables) -> Option<&str> {
+    let (_, value) = variables
+        .iter()
+        .find(|(name, _)| name.eq_ignore_ascii_case("PATH"))?;
+    Some(value)
+}
+
+fn digest(value: &impl Serialize) -> String {
+    id::sha256_hex(Json::of(value).as_str())
 }

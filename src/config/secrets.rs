@@ -4,54 +4,73 @@ use std::path::Path;
 
 use crate::json::Json;
 
+/// What is shown in place of a secret.
 pub const MASK: &str = "***";
 
-/// The values given to one backend. Any of them may be a secret, so all are treated as one,
-/// except for paths and for values so short that masking them would shred ordinary text.
+/// Masking a shorter value would shred ordinary text.
+const MIN_SECRET_BYTES: usize = 6;
+
+/// An option or variable with one of these in its name is taken to hold a secret.
+const SECRET_WORDS: &[&str] = &[
+    "key",
+    "token",
+    "secret",
+    "pass",
+    "auth",
+    "credential",
+    "header",
+];
+
+/// The values given to one backend. Any of them may be a secret, so all are masked, except for
+/// paths and very short values.
 #[derive(Clone, Debug, Default)]
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
+    /// Adds a value in each form that a log may show it in: a key line by line, a token without its
+    /// scheme, and either of them escaped inside JSON.
     pub fn add(&mut self, value: &str) {
         if let Some(url) = url_in(value) {
             self.add_from_url(&url);
         }
-        // A log shows a key line by line, a token without its scheme, and either inside JSON.
+        for line in value.lines() {
+            self.add_part(line);
+        }
         let is_header = value.contains(": ") || value.split(' ').count() == 2;
-        let token = value.rsplit(' ').next().filter(|_| is_header);
+        if is_header && let Some((_, token)) = value.rsplit_once(' ') {
+            self.add_part(token);
+        }
         let quoted = Json::from(value);
-        value
-            .lines()
-            .chain(token)
-            .chain([&quoted.as_str()[1..quoted.size() - 1]])
-            .for_each(|part| self.add_part(part));
+        let escaped = &quoted.as_str()[1..quoted.size() - 1];
+        self.add_part(escaped);
     }
 
     fn add_part(&mut self, part: &str) {
-        let (part, path) = (part.trim(), Path::new(part));
-        let is_path = path.is_absolute()
-            && (path.exists()
-                || path
-                    .parent()
-                    .is_some_and(|parent| parent.parent().is_some() && parent.exists()));
-        if part.len() >= 6 && !is_path && !self.0.iter().any(|known| known == part) {
-            // Longest first, so that masking one cannot break up another.
-            self.0.insert(
-                self.0.partition_point(|known| known.len() > part.len()),
-                part.into(),
-            );
+        if is_local_path(Path::new(part)) {
+            return;
+        }
+        let part = part.trim();
+        if part.len() < MIN_SECRET_BYTES || self.0.iter().any(|known| known == part) {
+            return;
+        }
+        // The longest come first, so that masking one secret cannot break up another.
+        let at = self.0.partition_point(|known| known.len() > part.len());
+        self.0.insert(at, part.into());
+    }
+
+    /// Adds a URL's password, user name and query values.
+    pub fn add_from_url(&mut self, url: &url::Url) {
+        if let Some(password) = url.password() {
+            self.add_part(password);
+        }
+        self.add_part(url.username());
+        for (_, value) in url.query_pairs() {
+            self.add_part(&value);
         }
     }
 
-    pub fn add_from_url(&mut self, url: &url::Url) {
-        url.password()
-            .into_iter()
-            .chain([url.username()])
-            .for_each(|part| self.add_part(part));
-        url.query_pairs()
-            .for_each(|(_, value)| self.add_part(&value));
-    }
-
+    /// Adds what looks secret in a command line: parts of URLs, and the values of options such as
+    /// `--api-key`.
     pub fn add_from_arguments(&mut self, arguments: &[String]) {
         for (at, argument) in arguments.iter().enumerate() {
             if let Some(url) = url_in(argument) {
@@ -63,10 +82,13 @@ impl Secrets {
         }
     }
 
+    /// Replaces each secret in `text` by [`MASK`].
     pub fn mask(&self, text: &str) -> String {
-        self.0.iter().fold(text.into(), |text: String, secret| {
-            text.replace(secret, MASK)
-        })
+        let mut masked = text.to_owned();
+        for secret in &self.0 {
+            masked = masked.replace(secret, MASK);
+        }
+        masked
     }
 
     pub fn appear_in(&self, text: &str) -> bool {
@@ -74,71 +96,89 @@ impl Secrets {
     }
 }
 
-/// `URL` or `NAME=URL`.
-fn url_in(word: &str) -> Option<url::Url> {
-    url::Url::parse(word)
-        .ok()
-        .or_else(|| url::Url::parse(word.split_once('=')?.1).ok())
+/// Returns whether an absolute path exists, or is in a folder that does. The root does not count as
+/// such a folder, since a secret may begin with a slash.
+fn is_local_path(path: &Path) -> bool {
+    let is_real_folder = |folder: &Path| folder.parent().is_some() && folder.exists();
+    path.is_absolute() && (path.exists() || path.parent().is_some_and(is_real_folder))
 }
 
-/// The value of an argument that follows, or begins with, a name such as `--api-key`.
+/// Parses the URL in a word of the form `URL` or `NAME=URL`.
+fn url_in(word: &str) -> Option<url::Url> {
+    if let Ok(url) = url::Url::parse(word) {
+        return Some(url);
+    }
+    let (_, value) = word.split_once('=')?;
+    url::Url::parse(value).ok()
+}
+
+/// Returns the secret in the argument at `at`, if it is the value in `--api-key VALUE` or
+/// `--api-key=VALUE`, under any name that suggests a secret.
 fn secret_part(arguments: &[String], at: usize) -> Option<&str> {
-    let names_secret = |name: &str| {
-        let name = name.to_lowercase();
-        !name.contains('/')
-            && [
-                "key",
-                "token",
-                "secret",
-                "pass",
-                "auth",
-                "credential",
-                "header",
-            ]
-            .iter()
-            .any(|word| name.contains(word))
-    };
-    let follows_flag = arguments[..at]
+    let argument = &arguments[at];
+    let follows_secret_flag = arguments[..at]
         .last()
         .is_some_and(|flag| flag.starts_with('-') && !flag.contains('=') && names_secret(flag));
-    match arguments[at].split_once('=') {
-        _ if follows_flag && !arguments[at].starts_with('-') => Some(&arguments[at]),
-        Some((name, value)) if names_secret(name) => Some(value),
-        _ => None,
+    if follows_secret_flag && !argument.starts_with('-') {
+        return Some(argument);
+    }
+    let (name, value) = argument.split_once('=')?;
+    names_secret(name).then_some(value)
+}
+
+fn names_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    !name.contains('/') && SECRET_WORDS.iter().any(|word| name.contains(word))
+}
+
+/// Masks the secrets in a command line or URL, so that it can be shown. A reference to a variable
+/// is not a secret, and stays.
+pub fn masked_words(words: &[String]) -> Vec<String> {
+    let mut masked = Vec::new();
+    for (at, word) in words.iter().enumerate() {
+        let mut shown = word.clone();
+        if let Some(part) = secret_part(words, at) {
+            hide(&mut shown, part);
+        }
+        for part in secret_url_parts(word) {
+            hide(&mut shown, part);
+        }
+        masked.push(shown);
+    }
+    masked
+}
+
+fn hide(word: &mut String, part: &str) {
+    if !part.is_empty() && !part.starts_with('$') {
+        *word = word.replace(part, MASK);
     }
 }
 
-/// A command line or URL as it may be shown. References to variables are no secret, and stay.
-pub fn masked_words(words: &[String]) -> Vec<String> {
-    let hide = |word: &str, part: &str| {
-        if part.is_empty() || part.starts_with('$') {
-            word.into()
-        } else {
-            word.replace(part, MASK)
-        }
+/// Finds the parts of a URL that may be secret. It splits the text by hand, since a URL that still
+/// holds references may not parse.
+fn secret_url_parts(word: &str) -> Vec<&str> {
+    let Some((_, rest)) = word.split_once("://") else {
+        return Vec::new();
     };
-    let mask = |(at, word): (usize, &String)| {
-        let mut shown =
-            secret_part(words, at).map_or_else(|| word.clone(), |part| hide(word, part));
-        if let Some((_, rest)) = word.split_once("://") {
-            let (location, query) = rest.split_once('?').unwrap_or((rest, ""));
-            let (authority, path) = location.split_once('/').unwrap_or((location, ""));
-            let login = authority.rsplit_once('@').map(|(login, _)| login);
-            // Some services put the key in the path.
-            let keys = path.split('/').filter(|segment| {
-                segment.len() >= 24 && segment.contains(|c: char| c.is_ascii_digit())
-            });
-            let values = query
-                .split('&')
-                .filter_map(|pair| Some(pair.split_once('=')?.1))
-                .filter(|value| value.len() >= 4);
-            shown = login
-                .into_iter()
-                .chain(keys)
-                .chain(values)
-                .fold(shown, |shown, part| hide(&shown, part));
+    let (location, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let (authority, path) = location.split_once('/').unwrap_or((location, ""));
+
+    let mut parts = Vec::new();
+    if let Some((login, _)) = authority.rsplit_once('@') {
+        parts.push(login);
+    }
+    // Some services put the key in the path.
+    for segment in path.split('/') {
+        if segment.len() >= 24 && segment.contains(|c: char| c.is_ascii_digit()) {
+            parts.push(segment);
         }
-        shown
-    };
-    words.iter().enumerate().map(mask).collect()
+    }
+    for pair in query.split('&') {
+        if let Some((_, value)) = pair.split_once('=')
+            && value.len() >= 4
+        {
+            parts.push(value);
+        }
+    }
+    parts
 }

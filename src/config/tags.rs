@@ -1,4 +1,4 @@
-//! Choosing servers by their tags.
+//! Tag filters, which choose servers by their tags, as in `(web,db)+!test`.
 
 use std::iter::Peekable;
 use std::vec::IntoIter;
@@ -8,11 +8,20 @@ use serde_json::{Value, json};
 use crate::api::{Error, Result};
 use crate::{limits, text};
 
+/// How deep parentheses may nest. This bounds the parser's recursion.
+const MAX_DEPTH: usize = 32;
+
+/// The keys that a node of a `tagQuery` may have. If it has several, the first of these counts.
+const QUERY_KEYS: [&str; 6] = ["tag", "$or", "$and", "$not", "$in", "$advanced"];
+
+/// A condition on a server's tags. It ignores their case.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TagFilter {
     Tag(String),
     Not(Box<TagFilter>),
+    /// Every part must match. With no parts, this selects every server.
     All(Vec<TagFilter>),
+    /// At least one part must match. With no parts, this selects no server.
     Any(Vec<TagFilter>),
 }
 
@@ -42,17 +51,16 @@ impl TagFilter {
         Self::Tag(name.trim().to_lowercase())
     }
 
-    /// A comma list, which means any of them.
+    /// Parses a comma-separated list of tags. It selects the servers that have any of them.
     pub fn from_list(list: &str) -> Result<Self> {
         let tags: Vec<_> = list
             .split(',')
             .filter(|tag| !tag.trim().is_empty())
             .collect();
-        if list.len() > limits::FILTER_CHARS
-            || tags
-                .iter()
-                .any(|tag| tag.chars().count() > limits::TAG_CHARS)
-        {
+        let has_long_tag = tags
+            .iter()
+            .any(|tag| tag.chars().count() > limits::TAG_CHARS);
+        if has_long_tag || list.len() > limits::FILTER_CHARS {
             return Err(Error::too_large("A tag", limits::TAG_CHARS, "characters"));
         }
         if tags.is_empty() {
@@ -61,6 +69,7 @@ impl TagFilter {
         Ok(Self::Any(tags.into_iter().map(Self::tag).collect()))
     }
 
+    /// Parses an expression such as `(web,db)+!test`.
     pub fn parse(expression: &str) -> Result<Self> {
         if expression.len() > limits::FILTER_CHARS {
             return Err(Error::too_large(
@@ -69,49 +78,33 @@ impl TagFilter {
                 "characters",
             ));
         }
-        let parse = || {
-            let mut tokens = tokenize(expression)?.into_iter().peekable();
-            let filter = any(&mut tokens, 0)?;
-            tokens.next().map_or(Ok(filter), |_| {
-                Err("an operator is missing, or a `)` has no `(`".to_owned())
-            })
-        };
-        parse().map_err(|reason| {
-            Error::usage(format!(
-                "The tag filter `{}` is invalid: {reason}.",
-                text::clip(expression, 80)
-            ))
-            .advice("Join tags with `,` (or), `+` (and) and `!` (not), as in (web,db)+!test.")
+        parse_expression(expression).map_err(|reason| {
+            let shown = text::clip(expression, 80);
+            Error::usage(format!("The tag filter `{shown}` is invalid: {reason}."))
+                .advice("Join tags with `,` (or), `+` (and) and `!` (not), as in (web,db)+!test.")
         })
     }
 
     /// Reads a preset's `tagQuery`.
     pub fn from_query(node: &Value) -> Result<Self, String> {
         let fields = node.as_object().ok_or("a tag query must be an object")?;
-        let Some((key, value)) = ["tag", "$or", "$and", "$not", "$in", "$advanced"]
-            .into_iter()
-            .find_map(|key| Some((key, fields.get(key)?)))
-        else {
-            return fields
-                .keys()
-                .next()
-                .map_or(Ok(Self::Any(Vec::new())), |key| {
-                    Err(format!("`{key}` is not part of a tag query"))
-                });
+        let Some(key) = QUERY_KEYS.into_iter().find(|key| fields.contains_key(*key)) else {
+            return match fields.keys().next() {
+                Some(key) => Err(format!("`{key}` is not part of a tag query")),
+                None => Ok(Self::Any(Vec::new())),
+            };
         };
         let each =
             |nodes: &Vec<Value>| nodes.iter().map(Self::from_query).collect::<Result<_, _>>();
-        match (key, value) {
+        match (key, &fields[key]) {
             ("tag", Value::String(tag)) => Ok(Self::tag(tag)),
             ("$or", Value::Array(nodes)) => each(nodes).map(Self::Any),
             ("$and", Value::Array(nodes)) => each(nodes).map(Self::All),
             ("$not", node) => Ok(Self::Not(Self::from_query(node)?.into())),
-            ("$in", Value::Array(tags)) if tags.iter().all(Value::is_string) => Ok(Self::Any(
-                tags.iter()
-                    .filter_map(Value::as_str)
-                    .map(Self::tag)
-                    .collect(),
-            )),
+            ("$in", Value::Array(tags)) if tags.iter().all(Value::is_string) => {
+                let tags = tags.iter().filter_map(Value::as_str);
+                Ok(Self::Any(tags.map(Self::tag).collect()))
+            }
             ("$advanced", Value::String(expression)) => {
                 Self::parse(expression).map_err(|error| error.message)
             }
@@ -119,6 +112,7 @@ impl TagFilter {
         }
     }
 
+    /// Writes the filter as a preset's `tagQuery`.
     pub fn to_query(&self) -> Value {
         let each = |parts: &[Self]| parts.iter().map(Self::to_query).collect::<Vec<_>>();
         match self {
@@ -141,23 +135,25 @@ impl std::fmt::Display for TagFilter {
         };
         let joined =
             |parts: &[Self], operator| parts.iter().map(operand).collect::<Vec<_>>().join(operator);
-        f.write_str(&match self {
+        let text = match self {
             Self::Tag(tag) => tag.clone(),
             Self::Not(inner) => format!("!{}", operand(inner)),
             Self::All(parts) if parts.is_empty() => "(every server)".into(),
             Self::Any(parts) if parts.is_empty() => "(no server)".into(),
             Self::All(parts) => joined(parts, "+"),
             Self::Any(parts) => joined(parts, ","),
-        })
+        };
+        f.write_str(&text)
     }
 }
 
 fn tokenize(expression: &str) -> Result<Vec<Token>, String> {
-    let (mut tokens, mut rest) = (Vec::new(), expression.trim_start());
+    let is_tag_character = |c: char| c.is_alphanumeric() || "_.-".contains(c);
+    let mut tokens = Vec::new();
+    let mut rest = expression.trim_start();
     while let Some(first) = rest.chars().next() {
-        let word = &rest[..rest
-            .find(|c: char| !c.is_alphanumeric() && !"_.-".contains(c))
-            .unwrap_or(rest.len())];
+        let word_end = rest.find(|c| !is_tag_character(c)).unwrap_or(rest.len());
+        let word = &rest[..word_end];
         let (token, length) = match (first, word.to_lowercase().as_str()) {
             ('|', _) if rest.starts_with("||") => (Token::Or, 2),
             ('&', _) if rest.starts_with("&&") => (Token::And, 2),
@@ -178,48 +174,59 @@ fn tokenize(expression: &str) -> Result<Vec<Token>, String> {
     Ok(tokens)
 }
 
-fn any(tokens: &mut Tokens, depth: usize) -> Result<TagFilter, String> {
-    joined(tokens, &Token::Or, TagFilter::Any, |tokens| {
-        joined(tokens, &Token::And, TagFilter::All, |tokens| {
-            factor(tokens, depth)
-        })
-    })
-}
-
-fn joined(
-    tokens: &mut Tokens,
-    operator: &Token,
-    combine: fn(Vec<TagFilter>) -> TagFilter,
-    operand: impl Fn(&mut Tokens) -> Result<TagFilter, String>,
-) -> Result<TagFilter, String> {
-    let mut parts = vec![operand(tokens)?];
-    while tokens.next_if_eq(operator).is_some() {
-        parts.push(operand(tokens)?);
+fn parse_expression(expression: &str) -> Result<TagFilter, String> {
+    let mut tokens = tokenize(expression)?.into_iter().peekable();
+    let filter = parse_or(&mut tokens, 0)?;
+    if tokens.next().is_some() {
+        return Err("an operator is missing, or a `)` has no `(`".into());
     }
-    Ok(if parts.len() == 1 {
-        parts.remove(0)
-    } else {
-        combine(parts)
-    })
+    Ok(filter)
 }
 
-fn factor(tokens: &mut Tokens, depth: usize) -> Result<TagFilter, String> {
+/// Parses alternatives joined by "or", which binds less tightly than "and".
+fn parse_or(tokens: &mut Tokens, depth: usize) -> Result<TagFilter, String> {
+    let mut parts = vec![parse_and(tokens, depth)?];
+    while tokens.next_if_eq(&Token::Or).is_some() {
+        parts.push(parse_and(tokens, depth)?);
+    }
+    if parts.len() == 1 {
+        return Ok(parts.remove(0));
+    }
+    Ok(TagFilter::Any(parts))
+}
+
+/// Parses operands joined by "and".
+fn parse_and(tokens: &mut Tokens, depth: usize) -> Result<TagFilter, String> {
+    let mut parts = vec![parse_operand(tokens, depth)?];
+    while tokens.next_if_eq(&Token::And).is_some() {
+        parts.push(parse_operand(tokens, depth)?);
+    }
+    if parts.len() == 1 {
+        return Ok(parts.remove(0));
+    }
+    Ok(TagFilter::All(parts))
+}
+
+/// Parses a tag or an expression in parentheses, either of which may be negated.
+fn parse_operand(tokens: &mut Tokens, depth: usize) -> Result<TagFilter, String> {
     let is_negated = tokens.next_if_eq(&Token::Not).is_some();
     let filter = match tokens.next() {
         Some(Token::Tag(tag)) => TagFilter::Tag(tag),
-        Some(Token::Open) if depth >= 32 => return Err("it nests more than 32 deep".into()),
         Some(Token::Open) => {
-            let inner = any(tokens, depth + 1)?;
-            tokens
-                .next_if_eq(&Token::Close)
-                .ok_or("a `(` is not closed")?;
+            if depth >= MAX_DEPTH {
+                return Err(format!("it nests more than {MAX_DEPTH} deep"));
+            }
+            let inner = parse_or(tokens, depth + 1)?;
+            if tokens.next() != Some(Token::Close) {
+                return Err("a `(` is not closed".into());
+            }
             inner
         }
         _ => return Err("a tag is missing".into()),
     };
-    Ok(if is_negated {
-        TagFilter::Not(filter.into())
+    if is_negated {
+        Ok(TagFilter::Not(filter.into()))
     } else {
-        filter
-    })
+        Ok(filter)
+    }
 }

@@ -9,12 +9,14 @@ use serde_json::Value;
 /// or a project's file cannot name a variable and have it expanded. It is a Unicode noncharacter.
 pub const INERT_DOLLAR: &str = "\u{fdd0}";
 
+/// Renders Handlebars text with the values in `context`. Each `$` in those values comes out as
+/// [`INERT_DOLLAR`].
 pub fn render(text: &str, context: &Value) -> Result<String, String> {
     static ENGINE: LazyLock<Handlebars> = LazyLock::new(engine);
     if !text.contains("{{") {
         return Ok(text.into());
     }
-    // Triple braces would skip the escape function.
+    // Triple braces would skip the escape function, which is what replaces `$`.
     let text = text.replace("{{{", "{{").replace("}}}", "}}");
     ENGINE
         .render_template(&text, context)
@@ -23,16 +25,25 @@ pub fn render(text: &str, context: &Value) -> Result<String, String> {
 
 /// Adds 1MCP's helpers to the library's own `eq`, `ne`, `gt`, `lt`, `and`, `or` and `len`.
 fn engine() -> Handlebars<'static> {
-    handlebars_helper!(contains: |text: Json, part: str| text.as_str().is_some_and(|text| text.contains(part)));
-    handlebars_helper!(starts_with: |text: Json, part: str| text.as_str().is_some_and(|text| text.starts_with(part)));
-    handlebars_helper!(ends_with: |text: Json, part: str| text.as_str().is_some_and(|text| text.ends_with(part)));
+    handlebars_helper!(contains: |text: Json, part: str| {
+        text.as_str().is_some_and(|text| text.contains(part))
+    });
+    handlebars_helper!(starts_with: |text: Json, part: str| {
+        text.as_str().is_some_and(|text| text.starts_with(part))
+    });
+    handlebars_helper!(ends_with: |text: Json, part: str| {
+        text.as_str().is_some_and(|text| text.ends_with(part))
+    });
     handlebars_helper!(substring: |text: str, start: u64, *args| {
         let end = args.get(2).and_then(|end| end.as_u64()).unwrap_or(u64::MAX);
         text.chars().take(end as usize).skip(start as usize).collect::<String>()
     });
     handlebars_helper!(subtract: |left: f64, right: f64| number(left - right));
     handlebars_helper!(div: |left: f64, right: f64| number(left / right));
-    handlebars_helper!(math: |first: f64, *args| number(args[1..].chunks_exact(2).fold(first, calculate)));
+    handlebars_helper!(math: |first: f64, *args| {
+        let steps = args[1..].chunks_exact(2);
+        number(steps.fold(first, calculate))
+    });
 
     let mut engine = Handlebars::new();
     engine.register_escape_fn(|value| value.replace('$', INERT_DOLLAR));
@@ -46,6 +57,7 @@ fn engine() -> Handlebars<'static> {
     engine
 }
 
+/// Applies one step of `math`, which is an operator and its right operand.
 fn calculate(left: f64, step: &[&Value]) -> f64 {
     let right = step[1].as_f64().unwrap_or(f64::NAN);
     match step[0].as_str() {
@@ -59,7 +71,7 @@ fn calculate(left: f64, step: &[&Value]) -> f64 {
     }
 }
 
-/// A whole number renders without a fraction.
+/// Converts a result to JSON, so that a whole number is rendered without a fraction.
 fn number(value: f64) -> Value {
     if value.fract() == 0.0 {
         (value as i64).into()

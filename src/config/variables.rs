@@ -1,10 +1,13 @@
-//! References such as `${NAME}` in a config.
+//! Expands references such as `${NAME}` in a config.
 
+/// What a `$` in a config refers to.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Reference<'a> {
+    /// `$NAME`, `${NAME}` or `${env:NAME}`.
     Variable(&'a str),
     /// VS Code's `${input:id}`, which is read from the variable of that name in upper snake case.
     Input(String),
+    /// `${file:path}`, which stands for the file's contents.
     File(&'a str),
 }
 
@@ -14,42 +17,52 @@ pub fn expand<'a>(
     text: &'a str,
     mut lookup: impl FnMut(&Reference) -> Option<String>,
 ) -> Result<String, Reference<'a>> {
-    let (mut out, mut rest) = (String::new(), text);
+    let mut out = String::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once('$') {
         out.push_str(before);
         rest = after;
-        if let Some(escaped) = after
-            .strip_prefix('$')
-            .filter(|next| starts_reference(next))
+        if let Some(escaped) = after.strip_prefix('$')
+            && starts_reference(escaped)
         {
+            // `$$NAME` is the way to write a literal `$NAME`.
             out.push('$');
             rest = escaped;
         } else if let Some((reference, default, after)) = braced(after) {
-            // As in a shell, the default also stands in for an empty value.
-            let value = lookup(&reference).filter(|value| default.is_none() || !value.is_empty());
-            out.push_str(&value.or(default.map(Into::into)).ok_or(reference)?);
+            match (lookup(&reference).as_deref(), default) {
+                // As in a shell, the default also stands in for an empty value.
+                (None | Some(""), Some(default)) => out.push_str(default),
+                (Some(value), _) => out.push_str(value),
+                (None, None) => return Err(reference),
+            }
             rest = after;
         } else {
             let name = leading_name(after);
-            match (!name.is_empty())
-                .then(|| lookup(&Reference::Variable(name)))
-                .flatten()
+            if !name.is_empty()
+                && let Some(value) = lookup(&Reference::Variable(name))
             {
-                Some(value) => (out, rest) = (out + &value, &after[name.len()..]),
-                // `$sword` in a password or `$x` in a script is no reference, but `$API_KEY` is.
-                None if name.len() < 2 || name.contains(char::is_lowercase) => out.push('$'),
-                None => return Err(Reference::Variable(name)),
+                out.push_str(&value);
+                rest = &after[name.len()..];
+            } else if name.len() < 2 || name.contains(char::is_lowercase) {
+                // An unset `$sword` in a password, or `$x` in a script, is plain text. Only a name
+                // like `$API_KEY` is surely meant as a reference.
+                out.push('$');
+            } else {
+                return Err(Reference::Variable(name));
             }
         }
     }
     Ok(out + rest)
 }
 
+/// Parses `{NAME}` or `{NAME:-default}` at the start of `text`. Returns the reference, its default,
+/// and the text after the closing brace.
 fn braced(text: &str) -> Option<(Reference<'_>, Option<&str>, &str)> {
     let (inner, after) = text.strip_prefix('{')?.split_once('}')?;
-    let (name, default) = inner
-        .split_once(":-")
-        .map_or((inner, None), |(name, default)| (name, Some(default)));
+    let (name, default) = match inner.split_once(":-") {
+        Some((name, default)) => (name, Some(default)),
+        None => (inner, None),
+    };
     let reference = match name.split_once(':') {
         Some(("env", name)) => Reference::Variable(name),
         Some(("input", id)) => Reference::Input(
@@ -63,40 +76,48 @@ fn braced(text: &str) -> Option<(Reference<'_>, Option<&str>, &str)> {
     Some((reference, default, after))
 }
 
+/// Returns the variable name that `text` starts with, which is empty if there is none.
 fn leading_name(text: &str) -> &str {
+    if text.starts_with(|c: char| c.is_ascii_digit()) {
+        return "";
+    }
     let end = text
         .find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
         .unwrap_or(text.len());
-    if text.starts_with(|c: char| c.is_ascii_digit()) {
-        ""
-    } else {
-        &text[..end]
-    }
+    &text[..end]
 }
 
 fn starts_reference(after_dollar: &str) -> bool {
     after_dollar.starts_with('{') || !leading_name(after_dollar).is_empty()
 }
 
-/// Whether a value such as `${TOKEN}` or `Bearer ${TOKEN}` holds no secret of its own.
+/// Returns whether a value holds no secret of its own, as with `${TOKEN}` or `Bearer ${TOKEN}`.
 pub fn is_only_reference(text: &str) -> bool {
-    !text.contains(":-")
-        && expand(text, |_| Some(String::new()))
-            .is_ok_and(|rest| rest != text && ["", "Bearer", "Basic"].contains(&rest.trim()))
+    // A default may itself be a secret.
+    if text.contains(":-") {
+        return false;
+    }
+    let Ok(literal) = expand(text, |_| Some(String::new())) else {
+        return false;
+    };
+    literal != text && matches!(literal.trim(), "" | "Bearer" | "Basic")
 }
 
-/// What counts as a reference in some client's config.
+/// What counts as a reference in a client app's config.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Syntax {
+    /// Both `${NAME}` and `$NAME`.
     Ours,
     /// `${NAME}` but not `$NAME`.
     Braced,
     /// `{env:NAME}` and `{file:path}`.
     OpenCode,
+    /// The app has no references, so every `$` is literal.
     None,
 }
 
-/// Rewrites `text` so that we read it as its own client does.
+/// Rewrites `text` from another app's syntax into ours, so that it means to us what it meant to
+/// that app. An added `$` either escapes a literal `$`, or turns `{env:NAME}` into a reference.
 pub fn respell(text: &str, syntax: Syntax) -> String {
     let mut out = String::new();
     for (at, character) in text.char_indices() {

@@ -8,28 +8,26 @@ use std::time::Duration;
 use crate::api::{Code, Error, Result};
 use crate::id;
 
-/// The text of a file, or nothing if there is none. A byte order mark is honoured and removed.
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+
+/// Reads a text file. Returns `None` if it does not exist. A byte order mark decides the encoding,
+/// and is removed.
 pub fn read_text(path: &Path) -> Result<Option<String>> {
     let bytes = match fs::read(path) {
         Ok(bytes) => bytes,
-        Err(error)
-            if matches!(
-                error.kind(),
-                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-            ) =>
-        {
-            return Ok(None);
+        Err(error) => {
+            return match error.kind() {
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Ok(None),
+                _ => Err(Error::file("read", path, error)),
+            };
         }
-        Err(error) => return Err(Error::file("read", path, error)),
     };
     let (text, _, has_errors) = encoding_rs::UTF_8.decode(&bytes);
     if has_errors || text.contains('\0') {
-        let line = text
-            .split(['\u{fffd}', '\0'])
-            .next()
-            .unwrap_or_default()
-            .split('\n')
-            .count();
+        let first_bad = text
+            .find([char::REPLACEMENT_CHARACTER, '\0'])
+            .unwrap_or(text.len());
+        let line = text[..first_bad].matches('\n').count() + 1;
         let message = format!("{} line {line} is not UTF-8 text.", path.display());
         return Err(Code::ConfigInvalid
             .because(message)
@@ -38,6 +36,7 @@ pub fn read_text(path: &Path) -> Result<Option<String>> {
     Ok(Some(text.into_owned()))
 }
 
+/// Creates a directory and any missing parents, so that only their owner can enter them.
 pub fn create_private_dir(path: &Path) -> Result<()> {
     super::private_dir_builder()
         .recursive(true)
@@ -52,7 +51,8 @@ pub enum Keep {
     Cache,
 }
 
-/// Replaces a file in one step, through any symlink. It keeps its permissions; a new one is its owner's alone.
+/// Replaces a file atomically, following any symlink. An existing file keeps its permissions, and a
+/// new one is readable only by its owner.
 pub fn replace(path: &Path, contents: &[u8], keep: Keep) -> Result<()> {
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
     let directory = path.parent().unwrap_or(Path::new("."));
@@ -66,14 +66,14 @@ pub fn replace(path: &Path, contents: &[u8], keep: Keep) -> Result<()> {
         if keep == Keep::Durable {
             file.as_file().sync_all()?;
         }
-        file.persist(&path)
-            .map(drop)
-            .map_err(|failure| failure.error)
+        file.persist(&path)?;
+        Ok(())
     };
     write().map_err(|error| Error::file("write", &path, error))
 }
 
-/// Opens the lock that stands for `name`. Locks live apart, so that none litters a user's folder.
+/// Opens the lock file called `name`, without locking it. Lock files live in the runtime directory,
+/// so that they do not litter the user's folders.
 pub fn lock_file(name: &str) -> Result<File> {
     let path = super::runtime_dir()?.join(format!("{name}.lock"));
     File::options()
@@ -86,7 +86,8 @@ pub fn lock_file(name: &str) -> Result<File> {
 /// Waits until no other process is doing `activity` to `path`. Dropping the file unlocks it.
 pub fn lock(activity: &str, path: &Path) -> Result<File> {
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
-    // The name alone, since the folder may not exist yet and so has no one spelling.
+    // The lock depends on the file's name alone. Its folder may not exist yet, and then has no
+    // canonical path that all processes would agree on.
     let name = id::stable_name(&[path.file_name().unwrap_or_default().as_encoded_bytes()]);
     let file = lock_file(&format!("{activity}-{name}"))?;
     file.lock()
@@ -98,19 +99,18 @@ pub fn lock(activity: &str, path: &Path) -> Result<File> {
 pub fn edit(path: &Path, change: impl FnOnce(Option<&str>) -> Result<String>) -> Result<bool> {
     let _lock = lock("edit", path)?;
     let old = read_text(path)?;
-    let new = change(old.as_deref())?;
+    let mut new = change(old.as_deref())?;
     if old.as_ref() == Some(&new) {
         return Ok(false);
     }
-    let had_mark = fs::read(path).is_ok_and(|bytes| bytes.starts_with("\u{feff}".as_bytes()));
-    replace(
-        path,
-        format!("{}{new}", if had_mark { "\u{feff}" } else { "" }).as_bytes(),
-        Keep::Durable,
-    )?;
+    if fs::read(path).is_ok_and(|bytes| bytes.starts_with(BYTE_ORDER_MARK.as_bytes())) {
+        new.insert_str(0, BYTE_ORDER_MARK);
+    }
+    replace(path, new.as_bytes(), Keep::Durable)?;
     Ok(true)
 }
 
+/// Returns the time since a file was last modified, or zero if that is unknown.
 pub fn age(file: &fs::Metadata) -> Duration {
     file.modified()
         .ok()
@@ -118,32 +118,28 @@ pub fn age(file: &fs::Metadata) -> Duration {
         .unwrap_or_default()
 }
 
-/// Removes the chosen files of a folder that are too old, then the oldest until the rest fit.
-pub fn prune(
-    folder: &Path,
-    is_chosen: impl Fn(&Path) -> bool,
-    most_age: Duration,
-    most_bytes: u64,
-) {
-    const MOST_FILES: usize = 10_000;
-    let entries = fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(|entry| is_chosen(&entry.path()));
-    let mut files: Vec<_> = entries
-        .filter_map(|entry| {
-            entry
-                .metadata()
-                .ok()
-                .map(|file| (age(&file), file.len(), entry.path()))
-        })
-        .collect();
+/// Limits the files in `folder` that `is_chosen` accepts. It removes those that are too old, and
+/// then the oldest until the rest fit within the limits on size and number.
+pub fn prune(folder: &Path, is_chosen: impl Fn(&Path) -> bool, max_age: Duration, max_bytes: u64) {
+    const MAX_FILES: usize = 10_000;
+    let Ok(entries) = fs::read_dir(folder) else {
+        return;
+    };
+    let mut files = Vec::new();
+    for entry in entries.flatten() {
+        let path = entry.path();
+        if is_chosen(&path)
+            && let Ok(metadata) = entry.metadata()
+        {
+            files.push((age(&metadata), metadata.len(), path));
+        }
+    }
+    // The youngest sort first, so they are the ones that are kept.
     files.sort();
     let mut total = 0;
     for (count, (age, size, path)) in files.into_iter().enumerate() {
         total += size;
-        if age >= most_age || total > most_bytes || count >= MOST_FILES {
+        if age >= max_age || total > max_bytes || count >= MAX_FILES {
             let _ = fs::remove_file(path);
         }
     }
