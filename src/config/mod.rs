@@ -1,4 +1,4 @@
-//! The files that people write, and what they mean for one caller.
+//! Reads and edits the configuration files, and works out what they mean for one caller.
 
 mod address;
 pub mod clients;
@@ -10,6 +10,7 @@ pub mod edit;
 mod entry;
 mod environment;
 mod file;
+pub mod import;
 pub mod keys;
 mod paths;
 pub mod presets;
