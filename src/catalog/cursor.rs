@@ -1,4 +1,7 @@
-//! Stateless paging. A cursor is an offset and a check of everything that gave the offset its meaning.
+//! Pages through lists without keeping any state.
+//!
+//! A cursor is an offset plus a checksum of everything that gave the offset its meaning. If any of
+//! that changes, the cursor is refused instead of pointing at the wrong rows.
 
 use std::hash::Hash;
 use std::ops::Range;
@@ -6,56 +9,55 @@ use std::ops::Range;
 use crate::api::{Code, Error, Next, Page, Result};
 use crate::{id, limits};
 
-/// A list as one request defines it.
+/// Makes and checks the cursors of one list.
 pub struct Paged(u64);
 
 impl Paged {
-    /// `binding` is the target, the query, the filters and the inventory.
+    /// `binding` is everything that defines the list: the target, the query, the filters and the
+    /// tools that exist.
     pub fn new(binding: impl Hash) -> Self {
         Self(id::fingerprint(binding))
     }
 
+    /// Makes the cursor for the page that starts at `offset`.
     pub fn cursor(&self, offset: usize) -> String {
-        format!(
-            "{offset}-{:08x}",
-            id::fingerprint((self.0, offset as u64)) as u32
-        )
+        let checksum = id::fingerprint((self.0, offset as u64)) as u32;
+        format!("{offset}-{checksum:08x}")
     }
 
+    /// Checks a cursor and returns its offset. Without a cursor, the offset is zero.
     pub fn offset(&self, cursor: Option<&str>) -> Result<usize> {
         let Some(cursor) = cursor else { return Ok(0) };
-        let offset = cursor
-            .split_once('-')
-            .and_then(|(offset, _)| offset.parse().ok());
-        offset.filter(|offset| self.cursor(*offset) == cursor).ok_or_else(|| {
-            Code::CursorInvalid
-                .because("The cursor does not fit this request: the target, query, filters or tools have changed.")
-                .next(Next::DropCursor)
-        })
+        if let Some((offset, _)) = cursor.split_once('-')
+            && let Ok(offset) = offset.parse()
+            && self.cursor(offset) == cursor
+        {
+            return Ok(offset);
+        }
+        let message = "The cursor does not fit this request: \
+                       the target, query, filters or tools have changed.";
+        Err(Code::CursorInvalid.because(message).next(Next::DropCursor))
     }
 
-    /// The rows to show out of `total`. No limit means all that follow the offset.
+    /// Returns which of `total` rows to show, and the paging fields for the report. Without a
+    /// limit, the page has every row from the offset on.
     pub fn page(&self, total: usize, offset: usize, limit: Option<usize>) -> (Range<usize>, Page) {
         let end = limit.map_or(total, |limit| offset.saturating_add(limit).min(total));
-        let next_cursor = (end < total).then(|| self.cursor(end));
-        (
-            offset.min(end)..end,
-            Page {
-                total_tools: total,
-                has_more: next_cursor.is_some(),
-                next_cursor,
-            },
-        )
+        let has_more = end < total;
+        let page = Page {
+            total_tools: total,
+            has_more,
+            next_cursor: has_more.then(|| self.cursor(end)),
+        };
+        (offset.min(end)..end, page)
     }
 }
 
+/// Refuses a page size that is zero or too large.
 pub fn checked_limit(limit: usize) -> Result<usize> {
-    match limit {
-        1..=limits::PAGE_ROWS => Ok(limit),
-        _ => Err(Error::usage(format!(
-            "The limit must be from 1 to {}.",
-            limits::PAGE_ROWS
-        ))
-        .advice("Choose a limit in that range.")),
+    if !(1..=limits::PAGE_ROWS).contains(&limit) {
+        let message = format!("The limit must be from 1 to {}.", limits::PAGE_ROWS);
+        return Err(Error::usage(message).advice("Choose a limit in that range."));
     }
+    Ok(limit)
 }

@@ -1,14 +1,14 @@
-//! Literal and glob search, in name order.
+//! Finds tools by literal text or by a glob, without ranking them.
 
 use wildmatch::WildMatch;
 
 use super::{Catalog, Server, Tool};
 
-/// Both kinds ignore case.
+/// What to search for. Both kinds of pattern ignore case.
 pub enum Pattern {
-    /// Anywhere in the text.
+    /// Matches anywhere in the text.
     Literal(String),
-    /// The whole text. Only `*` and `?` are special.
+    /// Must match the whole text. Only `*` and `?` are special.
     Glob(WildMatch),
 }
 
@@ -30,30 +30,33 @@ impl Pattern {
     }
 }
 
+/// The parts of a tool that a pattern is tried on.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Within {
     Names,
     NamesAndDescriptions,
 }
 
+/// Returns the tools that match, sorted by `server/tool`.
 pub fn find<'a>(
     catalog: &'a Catalog,
     pattern: &Pattern,
     within: Within,
 ) -> Vec<(&'a Server, &'a Tool)> {
-    let described = |tool: &Tool| {
+    let description_matches = |tool: &Tool| {
         within == Within::NamesAndDescriptions
             && tool
                 .description
                 .as_ref()
                 .is_some_and(|text| pattern.matches(text))
     };
-    let named = catalog
-        .tools()
-        .map(|(server, tool)| ([server.name(), &tool.name].join("/"), server, &**tool));
-    let mut found: Vec<_> = named
-        .filter(|(reference, _, tool)| pattern.matches(reference) || described(tool))
-        .collect();
+    let mut found = Vec::new();
+    for (server, tool) in catalog.tools() {
+        let full_name = [server.name(), &tool.name].join("/");
+        if pattern.matches(&full_name) || description_matches(tool) {
+            found.push((full_name, server, tool.as_ref()));
+        }
+    }
     found.sort_by(|a, b| a.0.cmp(&b.0));
     found
         .into_iter()

@@ -1,75 +1,81 @@
-//! Ranked hits in few tokens: the best with signatures, ready to run, and the rest by name.
+//! Renders a ranked search in few tokens. The best hits get their signatures, so that they can be
+//! run at once, and the rest are only named.
 
 use super::readable::{first_sentence, safety};
 use super::{Voice, terminal};
-use crate::api::{Next, SearchReport};
+use crate::api::{Coverage, Next, Row, SearchReport};
 use crate::text;
 
 const HITS_WITH_SIGNATURES: usize = 3;
+/// How many of the servers that could not be searched are named. The rest are only counted.
 const NAMED_GAPS: usize = 10;
 
+/// Renders the hits, followed by what to read next and which servers could not be searched.
 pub fn hits(report: &SearchReport, voice: &Voice) -> String {
-    let (mut lines, mut instructed) = (Vec::new(), Vec::new());
+    let mut lines = Vec::new();
+    let mut with_instructions = Vec::new();
     for (rank, hit) in report.tools.iter().enumerate() {
         let server = hit.server.as_deref().unwrap_or_default();
-        let about = hit.description.as_deref().map(first_sentence);
-        match hit
-            .signature
-            .as_ref()
-            .filter(|_| rank < HITS_WITH_SIGNATURES)
-        {
-            Some(signature) => {
-                let mark = hit
-                    .safety
-                    .and_then(safety)
-                    .map(|word| format!(" [{word}]"))
-                    .unwrap_or_default();
-                lines.push(format!("{server}/{signature}{mark}"));
-                lines.extend(about.map(|about| format!("  {about}")));
-            }
-            None => lines.push(format!(
-                "{server}/{}(…){}",
-                hit.tool,
-                about
-                    .map(|about| format!(" {}", text::clip(&about, 60)))
-                    .unwrap_or_default()
-            )),
-        }
-        if hit.has_instructions == Some(true) && !instructed.contains(&server) {
-            instructed.push(server);
+        lines.push(match &hit.signature {
+            Some(signature) if rank < HITS_WITH_SIGNATURES => full_hit(server, signature, hit),
+            _ => brief_hit(server, hit),
+        });
+        if hit.has_instructions == Some(true) && !with_instructions.contains(&server) {
+            with_instructions.push(server);
         }
     }
     if lines.is_empty() {
-        lines.push(format!(
-            "No tool matches. Try other words. {}",
-            voice.hint(&Next::ListServers)
-        ));
+        let hint = voice.hint(&Next::ListServers);
+        lines.push(format!("No tool matches. Try other words. {hint}"));
     }
-    if let Some(first) = instructed.first() {
-        lines.push(format!(
-            "Instructions to read for {}: {}",
-            instructed.join(", "),
-            voice.inspect(first)
-        ));
+    if let Some(first) = with_instructions.first() {
+        let servers = with_instructions.join(", ");
+        let inspect = voice.inspect(first);
+        lines.push(format!("Instructions to read for {servers}: {inspect}"));
     }
     if let Some(cursor) = &report.page.next_cursor {
         lines.push(format!("More with {}", voice.option("cursor", cursor)));
     }
-    let gaps = &report.coverage.sources;
+    lines.extend(gap_lines(&report.coverage));
+    terminal::escaped(&lines.join("\n")).into()
+}
+
+/// Renders a hit with its signature and safety, and its description on a second line.
+fn full_hit(server: &str, signature: &str, hit: &Row) -> String {
+    let mut text = format!("{server}/{signature}");
+    if let Some(word) = hit.safety.and_then(safety) {
+        text += &format!(" [{word}]");
+    }
+    if let Some(description) = &hit.description {
+        text += &format!("\n  {}", first_sentence(description));
+    }
+    text
+}
+
+/// Renders a hit as its name and the start of its description.
+fn brief_hit(server: &str, hit: &Row) -> String {
+    let mut line = format!("{server}/{}(…)", hit.tool);
+    if let Some(description) = &hit.description {
+        line += &format!(" {}", text::clip(&first_sentence(description), 60));
+    }
+    line
+}
+
+/// Lists the servers that could not be searched, and why.
+fn gap_lines(coverage: &Coverage) -> Vec<String> {
+    let gaps = &coverage.sources;
+    let mut lines = Vec::new();
     for gap in gaps.iter().take(NAMED_GAPS) {
         let reason = text::one_line(&gap.reason);
+        let reason = text::clip(&reason, 120);
         lines.push(format!(
-            "Incomplete: {} is {}: {}",
-            gap.server,
-            gap.status,
-            text::clip(&reason, 120)
+            "Incomplete: {} is {}: {reason}",
+            gap.server, gap.status
         ));
     }
     if gaps.len() > NAMED_GAPS {
-        lines.push(format!(
-            "Incomplete: {} more servers",
-            gaps.len() - NAMED_GAPS
-        ));
+        let unnamed = gaps.len() - NAMED_GAPS;
+        lines.push(format!("Incomplete: {unnamed} more servers"));
     }
-    terminal::escaped(&lines.join("\n")).into()
+    lines
 }

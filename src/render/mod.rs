@@ -16,6 +16,7 @@ pub use voice::{Place, Voice};
 use crate::api::Report;
 use crate::json::{Json, Object};
 
+/// The formats that a report can be printed in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     Toon,
@@ -23,7 +24,8 @@ pub enum Format {
     Json,
 }
 
-/// Without a format: signatures for a ranked search, the text itself for a saved result, and else TOON.
+/// Renders a report. Without a format, a ranked search is shown as signatures, a saved result as
+/// its own text, and anything else as TOON.
 pub fn report(report: &Report, format: Option<Format>, voice: &Voice) -> String {
     match (report, format) {
         (_, Some(Format::Json)) => json(report).pretty(),
@@ -36,6 +38,8 @@ pub fn report(report: &Report, format: Option<Format>, voice: &Voice) -> String 
     }
 }
 
+/// Returns the whole report as JSON, except for the servers' instructions, which only
+/// [`instructions()`] shows.
 pub fn json(report: &Report) -> Json {
     let mut fields = Object::of(report);
     fields.remove("serverInstructions");

@@ -1,4 +1,5 @@
-//! What TOON and text show of each report. They are for reading, so they say each thing once.
+//! Chooses the fields of each report that TOON and text show. Those formats are for reading, so
+//! unlike JSON they leave out whatever is repeated.
 
 use serde_json::{Value, json};
 
@@ -12,154 +13,194 @@ use crate::catalog::signature;
 use crate::json::{Json, Object};
 use crate::text;
 
+/// The schema keywords that limit a parameter's value. They are added to its description.
+const BOUNDS: [&str; 9] = [
+    "minimum",
+    "exclusiveMinimum",
+    "maximum",
+    "exclusiveMaximum",
+    "minLength",
+    "maxLength",
+    "minItems",
+    "maxItems",
+    "pattern",
+];
+
+/// Returns the fields of a report that are worth reading.
 pub fn fields(report: &Report, voice: &Voice) -> Object {
-    let whole = || Object::of(report);
-    let parts = match report {
-        Report::Servers(list) => {
-            vec![
-                json!({ "kind": "servers", "servers": servers(&list.servers) }),
-                coverage(&list.coverage),
-            ]
-        }
-        Report::Wait(wait) => {
-            vec![
-                json!({ "kind": "wait", "servers": servers(&wait.servers), "waitedMs": wait.waited_ms }),
-            ]
-        }
+    match report {
+        Report::Servers(list) => merged(&[
+            json!({ "kind": "servers", "servers": servers(&list.servers) }),
+            coverage(&list.coverage),
+        ]),
+        Report::Wait(wait) => merged(&[json!({
+            "kind": "wait",
+            "servers": servers(&wait.servers),
+            "waitedMs": wait.waited_ms,
+        })]),
         Report::Server(report) => server(report),
         Report::Search(report) => search(report, voice),
-        Report::Tool(report) => vec![tool(report)],
-        Report::DryRun(dry) if !dry.needs_confirmation => {
-            let mut fields = whole();
+        Report::Tool(report) => tool(report),
+        Report::DryRun(dry_run) if !dry_run.needs_confirmation => {
+            let mut fields = Object::of(report);
             fields.remove("needsConfirmation");
-            return fields;
+            fields
         }
-        _ => return whole(),
-    };
-    let members = parts
-        .iter()
-        .filter_map(Value::as_object)
-        .flatten()
-        .filter(|(_, value)| !value.is_null());
-    members.fold(Object::default(), |fields, (name, value)| {
-        fields.with(name, Json::of(value))
-    })
+        _ => Object::of(report),
+    }
 }
 
+/// Joins the members of several objects into one, and leaves out those that are null.
+fn merged(parts: &[Value]) -> Object {
+    let mut fields = Object::default();
+    for part in parts.iter().filter_map(Value::as_object) {
+        for (name, value) in part {
+            if !value.is_null() {
+                fields.set(name, Json::of(value));
+            }
+        }
+    }
+    fields
+}
+
+/// Makes a row for each server. The `type` column appears only if some server is a template.
 fn servers(servers: &[Summary]) -> Vec<Value> {
     let has_templates = servers
         .iter()
         .any(|summary| summary.state.r#type == ServerType::Template);
-    let row = |summary: &Summary| {
-        // An unknown number of tools must not read as none.
-        let count =
-            (summary.state.available || summary.tool_count > 0).then_some(summary.tool_count);
-        let mut row = json!({ "server": summary.state.server, "status": summary.state.status, "toolCount": count, "hasInstructions": summary.has_instructions });
+    let mut rows = Vec::new();
+    for summary in servers {
+        // An unknown number of tools is shown as null, since 0 would say that there are none.
+        let is_count_known = summary.state.available || summary.tool_count > 0;
+        let mut row = json!({
+            "server": summary.state.server,
+            "status": summary.state.status,
+            "toolCount": is_count_known.then_some(summary.tool_count),
+            "hasInstructions": summary.has_instructions,
+        });
         if has_templates {
             row["type"] = json!(summary.state.r#type);
         }
-        row
-    };
-    servers.iter().map(row).collect()
+        rows.push(row);
+    }
+    rows
 }
 
+/// Says whether the report covers every server, and lists those that it does not.
 fn coverage(coverage: &Coverage) -> Value {
-    let sources: Vec<_> = coverage.sources.iter().map(|gap| json!({ "server": gap.server, "status": gap.status, "reason": text::clip(&text::one_line(&gap.reason), 400) })).collect();
-    json!({ "complete": coverage.complete, "sources": (!sources.is_empty()).then_some(sources) })
+    let mut sources = Vec::new();
+    for gap in &coverage.sources {
+        sources.push(json!({
+            "server": gap.server,
+            "status": gap.status,
+            "reason": text::clip(&text::one_line(&gap.reason), 400),
+        }));
+    }
+    let mut fields = json!({ "complete": coverage.complete });
+    if !sources.is_empty() {
+        fields["sources"] = sources.into();
+    }
+    fields
 }
 
-fn server(report: &ServerReport) -> Vec<Value> {
-    let head = json!({ "kind": "server", "server": report.state.server, "status": report.state.status, "instructions": report.instructions });
-    let brief = |row: &Row| Row {
-        description: row.description.as_deref().map(first_sentence),
-        ..row.clone()
-    };
+fn server(report: &ServerReport) -> Object {
+    let mut tools = report.tools.clone();
+    for tool in &mut tools {
+        tool.description = tool.description.as_deref().map(first_sentence);
+    }
     let reason = report.coverage.sources.first().map(|gap| &gap.reason);
-    vec![
-        head,
-        rows(report.tools.iter().map(brief), &report.page),
+    merged(&[
+        json!({
+            "kind": "server",
+            "server": report.state.server,
+            "status": report.state.status,
+            "instructions": report.instructions,
+        }),
+        page_of_tools(&tools, &report.page),
         json!({ "complete": report.coverage.complete, "reason": reason }),
-    ]
+    ])
 }
 
-fn search(report: &SearchReport, voice: &Voice) -> Vec<Value> {
-    let flat = |row: &Row| Row {
-        description: report
-            .show_descriptions
-            .then(|| text::one_line(row.description.as_deref().unwrap_or_default())),
-        ..row.clone()
-    };
-    let words = report.search.replace(['*', '?', '/'], " ");
-    let hint = (report.ranking.is_none() && report.page.total_tools == 0).then(|| {
-        format!(
-            "Nothing is spelled like that. {} searches by meaning.",
-            voice.search(words.trim())
-        )
-    });
-    vec![
+fn search(report: &SearchReport, voice: &Voice) -> Object {
+    let mut tools = report.tools.clone();
+    for tool in &mut tools {
+        let description = tool.description.take().unwrap_or_default();
+        if report.show_descriptions {
+            tool.description = Some(text::one_line(&description));
+        }
+    }
+    let mut parts = vec![
         json!({ "kind": "search", "search": report.search }),
-        rows(report.tools.iter().map(flat), &report.page),
+        page_of_tools(&tools, &report.page),
         coverage(&report.coverage),
-        json!({ "hint": hint }),
-    ]
-}
-
-fn rows(rows: impl Iterator<Item = Row>, page: &Page) -> Value {
-    json!({ "tools": rows.collect::<Vec<_>>(), "totalTools": page.total_tools, "hasMore": page.has_more, "nextCursor": page.next_cursor })
-}
-
-fn tool(report: &ToolReport) -> Value {
-    const BOUNDS: [&str; 9] = [
-        "minimum",
-        "exclusiveMinimum",
-        "maximum",
-        "exclusiveMaximum",
-        "minLength",
-        "maxLength",
-        "minItems",
-        "maxItems",
-        "pattern",
     ];
-    let (input, output) = (
-        report.input_schema.to_value(),
-        report.output_schema.as_ref().map(Json::to_value),
-    );
-    let describe = |(path, shape): (String, Shape)| {
-        // JavaScript schemas bound every integer by what a double can hold.
-        let is_telling = |limit: &&Value| {
-            limit
-                .as_i64()
-                .is_none_or(|limit| limit.unsigned_abs() < 1 << 52)
-        };
-        let bounds: Vec<_> = BOUNDS
-            .iter()
-            .filter_map(|name| Some(format!("{name} {}", shape.keyword(name).find(is_telling)?)))
-            .collect();
-        let bounds = if bounds.is_empty() {
-            String::new()
-        } else {
-            format!(" ({})", bounds.join(", "))
-        };
-        let description =
-            text::one_line(&(shape.description().unwrap_or_default().to_owned() + &bounds));
-        (!description.is_empty()).then(|| json!({ "name": path, "description": description }))
-    };
-    let parameters: Vec<_> = Shape::of(&input)
-        .nested_fields()
-        .into_iter()
-        .filter_map(describe)
-        .collect();
+    // When a literal search finds nothing, a ranked one may still help.
+    if report.ranking.is_none() && report.page.total_tools == 0 {
+        let words = report.search.replace(['*', '?', '/'], " ");
+        let command = voice.search(words.trim());
+        let hint = format!("Nothing is spelled like that. {command} searches by meaning.");
+        parts.push(json!({ "hint": hint }));
+    }
+    merged(&parts)
+}
+
+fn page_of_tools(tools: &[Row], page: &Page) -> Value {
     json!({
+        "tools": tools,
+        "totalTools": page.total_tools,
+        "hasMore": page.has_more,
+        "nextCursor": page.next_cursor,
+    })
+}
+
+fn tool(report: &ToolReport) -> Object {
+    let input = report.input_schema.to_value();
+    let output = report.output_schema.as_ref().map(Json::to_value);
+    let mut parameters = Vec::new();
+    for (path, shape) in Shape::of(&input).nested_fields() {
+        let description = parameter_description(&shape);
+        if !description.is_empty() {
+            parameters.push(json!({ "name": path, "description": description }));
+        }
+    }
+    let mut fields = json!({
         "kind": "tool",
         "server": report.server,
         "signature": report.signature,
         "returns": output.as_ref().map(|schema| signature::of_schema(schema, schema)),
         "safety": safety(report.safety),
         "description": report.description.as_deref().map(str::trim),
-        "parameters": (!parameters.is_empty()).then_some(parameters),
-    })
+    });
+    if !parameters.is_empty() {
+        fields["parameters"] = parameters.into();
+    }
+    merged(&[fields])
 }
 
+/// Returns a parameter's description on one line, followed by its bounds in parentheses.
+fn parameter_description(shape: &Shape) -> String {
+    let mut bounds = Vec::new();
+    for name in BOUNDS {
+        if let Some(limit) = shape.keyword(name).find(|limit| is_real_limit(limit)) {
+            bounds.push(format!("{name} {limit}"));
+        }
+    }
+    let mut description = shape.description().unwrap_or_default().to_owned();
+    if !bounds.is_empty() {
+        description += &format!(" ({})", bounds.join(", "));
+    }
+    text::one_line(&description)
+}
+
+/// Returns false for a huge integer. Schemas made in JavaScript bound every integer by what a
+/// double can hold, which tells the reader nothing.
+fn is_real_limit(limit: &Value) -> bool {
+    limit
+        .as_i64()
+        .is_none_or(|limit| limit.unsigned_abs() < 1 << 52)
+}
+
+/// Returns the word for a tool's safety, if it is worth pointing out.
 pub fn safety(safety: Safety) -> Option<&'static str> {
     match safety {
         Safety::ReadOnly => Some("read-only"),
@@ -168,16 +209,18 @@ pub fn safety(safety: Safety) -> Option<&'static str> {
     }
 }
 
+/// Returns the first sentence of a description, on one line and cut to 160 characters. A full stop
+/// in the first 20 bytes, or in "e.g." or "i.e.", does not end it.
 pub fn first_sentence(description: &str) -> String {
-    let line = text::one_line(description.trim().split("\n\n").next().unwrap_or_default());
-    let ends = line
-        .match_indices(". ")
-        .chain(line.match_indices('。'))
-        .map(|(at, stop)| at + stop.trim_end().len());
-    let end = ends
-        .filter(|end| {
-            *end >= 20 && !line[..*end].ends_with("e.g.") && !line[..*end].ends_with("i.e.")
-        })
-        .min();
-    text::clip(&line[..end.unwrap_or(line.len())], 160).into()
+    let paragraph = description.trim().split("\n\n").next().unwrap_or_default();
+    let line = text::one_line(paragraph);
+    for (at, stop) in line.match_indices(['.', '。']) {
+        let (sentence, rest) = line.split_at(at + stop.len());
+        let is_full_stop = stop == "。" || rest.starts_with(' ');
+        let is_abbreviation = sentence.ends_with("e.g.") || sentence.ends_with("i.e.");
+        if is_full_stop && !is_abbreviation && sentence.len() >= 20 {
+            return text::clip(sentence, 160).into();
+        }
+    }
+    text::clip(&line, 160).into()
 }

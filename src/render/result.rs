@@ -1,14 +1,15 @@
-//! A tool's result in each format, and the previews of saved ones.
+//! Renders a tool's result in each format, and the previews of saved results.
 
 use super::{Voice, toon};
 use crate::api::{Block, Excerpt, Output, Saved, Structure, ToolResult};
 use crate::json::Json;
 use crate::text;
 
-/// Logs and records take twice the tokens of prose, so a preview of them ends sooner.
+/// The length of a preview. It is counted in tokens rather than characters, because logs and
+/// records take twice as many tokens as prose.
 const PREVIEW_TOKENS: f32 = 1000.0;
 
-/// `structuredContent`, else the `content` array.
+/// Returns the result's `structuredContent`, or else its `content` array.
 pub fn data(result: &ToolResult) -> Json {
     result
         .structured()
@@ -17,10 +18,15 @@ pub fn data(result: &ToolResult) -> Json {
         .unwrap_or_else(|| Json::array([]))
 }
 
-/// The text as it is, unless the structured content is all that there is to it.
+/// Renders an output when no format was asked for. That is its text, unless the text is missing or
+/// only repeats the structured content, which is then shown as TOON.
 pub fn default(output: &Output, stand_in: impl FnMut(&Block) -> String) -> String {
-    let (result, text) = (&output.result, blocks(&output.result, stand_in));
-    match result.structured().filter(|_| !output.selected) {
+    let result = &output.result;
+    let text = blocks(result, stand_in);
+    if output.selected {
+        return text;
+    }
+    match result.structured() {
         Some(value) if text.is_empty() && result.structure("") != Structure::Wrapper => toon(value),
         Some(value) if value.is_object() && result.structure(&text) == Structure::Repeated => {
             toon(value)
@@ -29,7 +35,8 @@ pub fn default(output: &Output, stand_in: impl FnMut(&Block) -> String) -> Strin
     }
 }
 
-/// The blocks, one after another. `stand_in` speaks for those that are not text.
+/// Joins the text of the result's blocks with line breaks. `stand_in` supplies the text for a block
+/// that has none, such as an image.
 pub fn blocks(result: &ToolResult, mut stand_in: impl FnMut(&Block) -> String) -> String {
     let blocks = result.blocks();
     text::joined_lines(
@@ -39,54 +46,56 @@ pub fn blocks(result: &ToolResult, mut stand_in: impl FnMut(&Block) -> String) -
     )
 }
 
-/// Such as `[image: image/png]`.
+/// Names a block that is not text, as in `[image: image/png]`.
 pub fn label(block: &Block) -> String {
-    // The contents of a resource that was read have no type.
-    let unnamed = if block.field("uri").is_some() {
-        "resource"
-    } else {
-        "unknown"
+    let uri = block.field("uri");
+    let kind = match block.field("type") {
+        Some(kind) => kind,
+        // The contents of a resource that was read have no type.
+        None if uri.is_some() => "resource".into(),
+        None => "unknown".into(),
     };
-    let detail = block
-        .field("uri")
-        .or(block.field("mimeType"))
-        .map(|detail| format!(": {detail}"));
-    format!(
-        "[{}{}]",
-        block.field("type").unwrap_or(unnamed.into()),
-        detail.unwrap_or_default()
-    )
+    match uri.or(block.field("mimeType")) {
+        Some(detail) => format!("[{kind}: {detail}]"),
+        None => format!("[{kind}]"),
+    }
 }
 
-/// At most `max` characters, the note about the cut included. It names the handle if there is room.
+/// Cuts `text` to `max` characters, including a note about the cut. The note names the saved
+/// result's handle if there is room. A `max` of zero means no limit.
 pub fn compact(text: &str, max: usize, saved: Option<&Saved>) -> String {
     if max == 0 || text.chars().nth(max).is_none() {
         return text.into();
     }
-    let telling = saved.map(|saved| {
-        format!(
-            "... [truncated: {} bytes of {} saved as {}]",
-            saved.bytes,
-            text::clip(&saved.shape, max / 8),
-            saved.handle
-        )
-    });
-    let note = telling
-        .filter(|note| note.chars().count() <= max * 3 / 4)
-        .unwrap_or_else(|| "... [truncated]".into());
-    text.chars()
-        .take(max.saturating_sub(note.chars().count()))
-        .chain(note.chars())
-        .take(max)
-        .collect()
+    let note = truncation_note(max, saved);
+    let room = max.saturating_sub(note.chars().count());
+    let kept = text.chars().take(room);
+    // A tiny limit cuts the note too.
+    kept.chain(note.chars()).take(max).collect()
 }
 
-/// Replaces all text and structured content by one preview. Other blocks stay as they are.
+fn truncation_note(max: usize, saved: Option<&Saved>) -> String {
+    if let Some(saved) = saved {
+        let shape = text::clip(&saved.shape, max / 8);
+        let note = format!(
+            "... [truncated: {} bytes of {shape} saved as {}]",
+            saved.bytes, saved.handle
+        );
+        if note.chars().count() <= max * 3 / 4 {
+            return note;
+        }
+    }
+    "... [truncated]".into()
+}
+
+/// If the output was saved, replaces all its text and structured content by one preview. Other
+/// blocks stay as they are.
 pub fn bound(output: &mut Output, voice: &Voice) {
     let Some(saved) = &output.saved else { return };
     let shown = preview(&output.opening);
     let note = format!(
-        "[Cut after {} of {} bytes, {} lines. Saved as {}, shape: {}. Page through it with {}, adding {} to find lines or {} to filter.]",
+        "[Cut after {} of {} bytes, {} lines. Saved as {}, shape: {}. \
+         Page through it with {}, adding {} to find lines or {} to filter.]",
         shown.len(),
         saved.bytes,
         saved.lines,
@@ -96,51 +105,52 @@ pub fn bound(output: &mut Output, voice: &Voice) {
         voice.option("match", "TEXT"),
         voice.option("select", "JQ"),
     );
-    let others = output
-        .result
-        .blocks()
-        .into_iter()
-        .filter(|block| !block.has_text());
-    output.result.set_blocks(
-        &std::iter::once(Block::of_text(&format!("{shown}\n{note}")))
-            .chain(others)
-            .collect::<Vec<_>>(),
-    );
+    let mut blocks = output.result.blocks();
+    blocks.retain(|block| !block.has_text());
+    blocks.insert(0, Block::of_text(&format!("{shown}\n{note}")));
+    output.result.set_blocks(&blocks);
     output.result.0.remove("structuredContent");
 }
 
+/// Returns about [`PREVIEW_TOKENS`] from the start of `text`. It ends at a line break, unless that
+/// would lose half of it.
 fn preview(text: &str) -> &str {
-    let tokens = |character: char| match character {
+    let mut shown = text;
+    let mut tokens = 0.0;
+    for (at, character) in text.char_indices() {
+        tokens += estimated_tokens(character);
+        if tokens > PREVIEW_TOKENS {
+            shown = &text[..at];
+            break;
+        }
+    }
+    match shown.rfind('\n') {
+        Some(at) if at > shown.len() / 2 => &shown[..at],
+        _ => shown,
+    }
+}
+
+fn estimated_tokens(character: char) -> f32 {
+    match character {
         'a'..='z' | 'A'..='Z' => 0.22,
         '0'..='9' => 0.55,
         ' ' => 0.15,
         _ => 1.0,
-    };
-    let mut spent = 0.0;
-    let end = text.char_indices().find(|(_, character)| {
-        spent += tokens(*character);
-        spent > PREVIEW_TOKENS
-    });
-    let shown = &text[..end.map_or(text.len(), |(at, _)| at)];
-    shown
-        .rfind('\n')
-        .filter(|at| *at > shown.len() / 2)
-        .map_or(shown, |at| &shown[..at])
+    }
 }
 
+/// Renders one page of a saved result, and says how to get the next if there is one.
 pub fn excerpt(excerpt: &Excerpt, voice: &Voice) -> String {
-    match (&excerpt.next_cursor, excerpt.matches) {
-        (_, Some(0)) => format!("[No line of {} matches.]", excerpt.saved.handle),
-        (Some(cursor), matches) => {
-            let count = matches
-                .map(|count| format!("{count} matches. "))
-                .unwrap_or_default();
-            format!(
-                "{}\n[{count}More with {}]",
-                excerpt.text.strip_suffix('\n').unwrap_or(&excerpt.text),
-                voice.option("cursor", cursor)
-            )
-        }
-        (None, _) => excerpt.text.clone(),
+    if excerpt.matches == Some(0) {
+        return format!("[No line of {} matches.]", excerpt.saved.handle);
+    }
+    let Some(cursor) = &excerpt.next_cursor else {
+        return excerpt.text.clone();
+    };
+    let text = excerpt.text.strip_suffix('\n').unwrap_or(&excerpt.text);
+    let option = voice.option("cursor", cursor);
+    match excerpt.matches {
+        Some(count) => format!("{text}\n[{count} matches. More with {option}]"),
+        None => format!("{text}\n[More with {option}]"),
     }
 }

@@ -1,4 +1,5 @@
-//! Ranked search: field-weighted BM25, fused with embeddings where there are any.
+//! Ranks tools for a query. Words are scored by BM25 with weighted fields, and that score is
+//! blended with similarity in meaning if an embedding model is available.
 
 mod lexicon;
 mod words;
@@ -13,64 +14,72 @@ pub use words::spaced;
 use super::{Catalog, Tool, schema};
 use crate::text;
 
+/// BM25's saturation: the higher it is, the longer repeats of a word keep adding to the score.
 const K1: f32 = 1.5;
+/// BM25's length normalisation, from 0 for none to 1 for full.
 const B: f32 = 0.75;
 
-/// How much a word counts in the name, the server's name, the title, the description,
-/// a parameter's name, a parameter's description and the server's instructions.
-const WEIGHTS: [f32; FIELDS] = [3.0, 2.0, 1.0, 1.0, 0.5, 0.1, 0.2];
+/// How much a word counts in each of a tool's [`Fields`].
+const WEIGHTS: [f32; FIELDS] = [
+    3.0, // The tool's name
+    2.0, // The server's name
+    1.0, // The title
+    1.0, // The description
+    0.5, // The names of the parameters
+    0.1, // The descriptions of the parameters
+    0.2, // The server's instructions
+];
 const FIELDS: usize = 7;
 
-/// The share of words in a fused score. The rest is meaning.
+/// The share of a blended score that comes from matching words. The rest comes from meaning.
 const LEXICAL_SHARE: f32 = 0.2;
-/// With none of the query's words, a tool must be at least this close in meaning to be a hit.
+/// A tool that has none of the query's words must be at least this close in meaning to be a hit.
 const LEAST_SIMILARITY: f32 = 0.15;
 
+/// One tool that a search can find.
 pub struct Document {
     pub server: String,
     pub tool: Arc<Tool>,
 }
 
+/// The search index of one catalog. It refers to a document by its position in `documents`.
 pub struct Index {
     pub documents: Vec<Document>,
     lexicon: Lexicon,
     /// For each term, the documents that hold it and how strongly, from 0 to 1.
     postings: Vec<Vec<(u32, f32)>>,
+    /// The documents, by the [`words::name_key`] of their tool's name.
     by_name: FxHashMap<String, Vec<u32>>,
+    /// The documents whose tools call themselves deprecated. Their scores are halved.
     deprecated: Vec<u32>,
 }
 
 impl Index {
     pub fn new(catalog: &Catalog) -> Self {
         let mut lexicon = Lexicon::default();
-        let (mut documents, mut texts) = (Vec::new(), Vec::new());
+        let mut documents = Vec::new();
+        let mut texts = Vec::new();
+        let mut by_name = FxHashMap::<_, Vec<_>>::default();
+        let mut deprecated = Vec::new();
         for server in &catalog.servers {
-            let instructions = lexicon.learn(&text::clip(
-                server.instructions().map_or("", String::as_str),
-                1000,
-            ));
+            let instructions = server.instructions().map_or("", String::as_str);
+            let instructions = lexicon.learn(&text::clip(instructions, 1000));
             for tool in server.tools() {
-                let mut fields = own_fields(server.name(), tool, &mut lexicon);
-                fields[FIELDS - 1].clone_from(&instructions);
-                texts.push(fields);
+                let at = documents.len() as u32;
                 documents.push(Document {
                     server: server.name().into(),
                     tool: tool.clone(),
                 });
+                texts.push(fields_of(tool, server.name(), &instructions, &mut lexicon));
+                let key = words::name_key(&tool.name);
+                by_name.entry(key).or_default().push(at);
+                if is_deprecated(tool) {
+                    deprecated.push(at);
+                }
             }
         }
+        // The first two fields are the names of the tool and of its server.
         lexicon.split_compounds(texts.iter_mut().flat_map(|fields| &mut fields[..2]));
-        let mut by_name = FxHashMap::<_, Vec<_>>::default();
-        let mut deprecated = Vec::new();
-        for (at, Document { tool, .. }) in (0..).zip(&documents) {
-            by_name
-                .entry(words::name_key(&tool.name))
-                .or_default()
-                .push(at);
-            if is_deprecated(tool) {
-                deprecated.push(at);
-            }
-        }
         Self {
             postings: postings(&texts, &lexicon),
             documents,
@@ -80,8 +89,8 @@ impl Index {
         }
     }
 
-    /// The number of hits, and the best `count` of them in order.
-    /// `similarity` holds each document's closeness in meaning to the query.
+    /// Returns the number of hits, and the best `count` of them in order. `similarity` holds each
+    /// document's closeness in meaning to the query.
     pub fn search(
         &self,
         query: &str,
@@ -95,58 +104,57 @@ impl Index {
         for at in &self.deprecated {
             scores[*at as usize] /= 2.0;
         }
+        // A tool that the query names goes ahead of all the others.
         let named = self.named(query);
         if !named.is_empty() {
             let lead = 1.0 + highest(&scores);
-            named.iter().for_each(|at| scores[*at as usize] += lead);
+            for at in named {
+                scores[at as usize] += lead;
+            }
         }
         let total = scores.iter().filter(|score| **score > 0.0).count();
-        (
-            total,
-            best(&scores, count)
-                .into_iter()
-                .map(|at| &self.documents[at])
-                .collect(),
-        )
+        let hits = best(&scores, count)
+            .into_iter()
+            .map(|at| &self.documents[at])
+            .collect();
+        (total, hits)
     }
 
-    /// The tools that the query names, by `tool` or `server/tool`. An exact spelling beats a respelling.
+    /// Returns the tools that the query names as `tool` or `server/tool`. Case and separators are
+    /// ignored, unless some tool has exactly that spelling.
     fn named(&self, query: &str) -> Vec<u32> {
         let query = query.trim();
         let (server, name) = query.split_once('/').unwrap_or_default();
-        let called = |name: &str| {
-            self.by_name
-                .get(&words::name_key(name))
-                .into_iter()
-                .flatten()
-                .copied()
-        };
-        let mut named: Vec<_> = called(name)
-            .filter(|at| {
-                self.documents[*at as usize]
-                    .server
-                    .eq_ignore_ascii_case(server)
-            })
-            .chain(called(query))
-            .collect();
-        let is_exact =
-            |at: &u32| [query, name].contains(&self.documents[*at as usize].tool.name.as_str());
+        let document = |at: &u32| &self.documents[*at as usize];
+
+        let mut named = self.with_name(name).to_vec();
+        named.retain(|at| document(at).server.eq_ignore_ascii_case(server));
+        named.extend(self.with_name(query));
+
+        let is_exact = |at: &u32| [query, name].contains(&document(at).tool.name.as_str());
         if named.iter().any(is_exact) {
             named.retain(is_exact);
         }
         named
     }
 
+    fn with_name(&self, name: &str) -> &[u32] {
+        self.by_name
+            .get(&words::name_key(name))
+            .map_or(&[], Vec::as_slice)
+    }
+
+    /// Scores every document by the words that it shares with the query.
     fn lexical_scores(&self, query: &str) -> Vec<f32> {
         let mut scores = vec![0.0; self.documents.len()];
         // A word counts once in a document, by the best of its readings.
         let mut word_scores = vec![0.0_f32; self.documents.len()];
         for readings in self.lexicon.read(query) {
             // A rare synonym must not outweigh the common word that it stands for.
-            let ceiling = readings
-                .first()
-                .filter(|first| first.weight >= 1.0)
-                .map_or(f32::MAX, |own| self.rarity(own.term));
+            let ceiling = match readings.first() {
+                Some(own) if own.weight >= 1.0 => self.rarity(own.term),
+                _ => f32::MAX,
+            };
             for reading in readings {
                 let weight = reading.weight * self.rarity(reading.term).min(ceiling);
                 for &(document, strength) in &self.postings[reading.term as usize] {
@@ -161,11 +169,10 @@ impl Index {
         scores
     }
 
+    /// Returns BM25's inverse document frequency, which is higher the fewer documents hold a term.
     fn rarity(&self, term: Term) -> f32 {
-        let (all, holding) = (
-            self.documents.len() as f32,
-            self.postings[term as usize].len() as f32,
-        );
+        let all = self.documents.len() as f32;
+        let holding = self.postings[term as usize].len() as f32;
         (1.0 + (all - holding + 0.5) / (holding + 0.5)).ln()
     }
 }
@@ -180,18 +187,22 @@ fn fuse(scores: &mut [f32], similarity: &[f32]) {
     }
 }
 
+/// Returns the highest score. It is always above zero, so that it is safe to divide by.
 fn highest(scores: &[f32]) -> f32 {
     scores.iter().copied().fold(f32::MIN_POSITIVE, f32::max)
 }
 
-/// Where the `count` highest scores above zero are, highest first. Of equals, the earlier wins.
+/// Returns the positions of the `count` highest scores above zero, highest first. Among equal
+/// scores, the earlier comes first.
 fn best(scores: &[f32], count: usize) -> Vec<usize> {
     let shorten = |kept: &mut Vec<usize>| {
         kept.sort_by(|a, b| scores[*b].total_cmp(&scores[*a]));
         kept.truncate(count);
     };
-    // Most scores are below all that are kept, and cost one comparison.
-    let (mut kept, mut least) = (Vec::new(), 0.0);
+    // Candidates pile up to about twice `count`, and are then cut back to the best. Most scores are
+    // below all of those, and so cost only one comparison.
+    let mut kept = Vec::new();
+    let mut least = 0.0;
     for (at, score) in scores.iter().enumerate() {
         if *score > least {
             kept.push(at);
@@ -205,34 +216,41 @@ fn best(scores: &[f32], count: usize) -> Vec<usize> {
     kept
 }
 
-/// The words of each field, by their number in the lexicon.
-type Fields = [Vec<u32>; FIELDS];
+/// The words of each field of a tool, as numbers in the lexicon, in the order of [`WEIGHTS`].
+type Fields = [Vec<Term>; FIELDS];
 
-fn own_fields(server: &str, tool: &Tool, lexicon: &mut Lexicon) -> Fields {
+/// Reads a tool's words into the lexicon. Its server's `instructions` have been read already, since
+/// all of that server's tools share them.
+fn fields_of(tool: &Tool, server: &str, instructions: &[Term], lexicon: &mut Lexicon) -> Fields {
     let definition = tool.fields();
     let annotations = definition.object("annotations").unwrap_or_default();
     let title = definition
         .text("title")
         .or(annotations.text("title"))
         .unwrap_or_default();
-    let (mut names, mut details) = (String::new(), String::new());
-    parameter_text(&tool.input_schema.to_value(), &mut names, &mut details);
     let description = text::clip(tool.description.as_deref().unwrap_or_default(), 4000);
+    let mut names = String::new();
+    let mut details = String::new();
+    parameter_text(&tool.input_schema.to_value(), &mut names, &mut details);
     [
-        &tool.name,
-        server,
-        &title,
-        &description,
-        &names,
-        &details,
-        "",
+        lexicon.learn(&tool.name),
+        lexicon.learn(server),
+        lexicon.learn(&title),
+        lexicon.learn(&description),
+        lexicon.learn(&names),
+        lexicon.learn(&details),
+        instructions.to_vec(),
     ]
-    .map(|text| lexicon.learn(text))
 }
 
+/// Walks a schema. It appends the parameters' names to `names`, and their descriptions and enum
+/// values to `details`.
 fn parameter_text(schema: &Value, names: &mut String, details: &mut String) {
-    for (keyword, value) in schema.as_object().into_iter().flatten() {
-        let values = schema::one_or_many(Some(value)).iter();
+    let Some(keywords) = schema.as_object() else {
+        return;
+    };
+    for (keyword, value) in keywords {
+        let values = schema::one_or_many(Some(value));
         match (keyword.as_str(), value) {
             ("properties" | "$defs" | "definitions", Value::Object(fields)) => {
                 for (name, field) in fields {
@@ -240,48 +258,60 @@ fn parameter_text(schema: &Value, names: &mut String, details: &mut String) {
                     parameter_text(field, names, details);
                 }
             }
-            ("description" | "enum", _) => details.extend(
-                values
-                    .filter_map(Value::as_str)
-                    .flat_map(|text| [text, " "]),
-            ),
+            ("description" | "enum", _) => {
+                for text in values.iter().filter_map(Value::as_str) {
+                    details.extend([text, " "]);
+                }
+            }
             ("items" | "anyOf" | "oneOf" | "allOf", _) => {
-                values.for_each(|inner| parameter_text(inner, names, details))
+                for inner in values {
+                    parameter_text(inner, names, details);
+                }
             }
             _ => {}
         }
     }
 }
 
-/// BM25F: each field's count is weighted and normalised by its length, and their sum saturates once.
+/// Lists, for each term, the documents that hold it and how strongly. This is BM25F: a term's count
+/// in each field is weighted and normalised by the field's length, and only the sum of those counts
+/// is saturated.
 fn postings(texts: &[Fields], lexicon: &Lexicon) -> Vec<Vec<(u32, f32)>> {
-    let average: [f32; FIELDS] = std::array::from_fn(|field| {
-        let lengths = texts
-            .iter()
-            .map(|fields| fields[field].len())
-            .filter(|length| *length > 0);
-        lengths.clone().sum::<usize>() as f32 / lengths.count().max(1) as f32
-    });
+    let average: [f32; FIELDS] = std::array::from_fn(|field| average_length(texts, field));
     let mut postings = vec![Vec::<(u32, f32)>::new(); lexicon.term_count()];
-    for (document, fields) in (0..).zip(texts) {
+    for (document, fields) in texts.iter().enumerate() {
+        let document = document as u32;
         for (field, words) in fields.iter().enumerate() {
             let weight = WEIGHTS[field] / (1.0 - B + B * words.len() as f32 / average[field]);
             for term in words.iter().flat_map(|word| lexicon.terms(*word)) {
-                match postings[term as usize].last_mut() {
+                // Documents are visited in order, so an entry for this one can only be the last.
+                let list = &mut postings[term as usize];
+                match list.last_mut() {
                     Some((last, count)) if *last == document => *count += weight,
-                    _ => postings[term as usize].push((document, weight)),
+                    _ => list.push((document, weight)),
                 }
             }
         }
     }
     for list in &mut postings {
-        list.iter_mut().for_each(|(_, count)| *count /= K1 + *count);
+        for (_, count) in list.iter_mut() {
+            *count /= K1 + *count;
+        }
         list.shrink_to_fit();
     }
     postings
 }
 
-/// A tool that calls itself deprecated, as opposed to one that lists deprecated things.
+/// Returns the average number of words in a field, among the documents where it is not empty.
+fn average_length(texts: &[Fields], field: usize) -> f32 {
+    let lengths = texts.iter().map(|fields| fields[field].len());
+    let words: usize = lengths.clone().sum();
+    let documents = lengths.filter(|length| *length > 0).count();
+    words as f32 / documents.max(1) as f32
+}
+
+/// Returns whether a tool calls itself deprecated. The word alone is not enough, since a tool may
+/// list deprecated things.
 fn is_deprecated(tool: &Tool) -> bool {
     let description = tool.description.as_deref().unwrap_or_default();
     let lower = description.to_lowercase();
