@@ -1,4 +1,4 @@
-//! Stdin, stdout and stderr.
+//! Reads stdin, and writes to stdout and stderr.
 
 use std::io::{self, IsTerminal, Read, Write};
 
@@ -11,7 +11,7 @@ use crate::limits;
 use crate::render::terminal::{self, escaped};
 use crate::render::{self, Format, Voice};
 
-/// Prints a backend's text, or text that holds some. A terminal gets no control characters.
+/// Prints text that may come from a backend. On a terminal, its control characters are escaped.
 pub fn print(text: &str) -> Result<()> {
     if io::stdout().is_terminal() {
         print_own(&escaped(text))
@@ -20,27 +20,29 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
-/// Prints text that is already safe, and may be coloured. A reader who has gone away is no error.
+/// Prints text as it is, so it must already be safe and may be coloured. A closed pipe is not an
+/// error, since a reader such as `head` may stop early.
 pub fn print_own(text: &str) -> Result<()> {
-    let ending = if text.is_empty() || text.ends_with('\n') {
-        ""
-    } else {
-        "\n"
-    };
-    let mut stdout = io::stdout().lock();
-    match stdout
-        .write_all(text.as_bytes())
-        .and_then(|()| stdout.write_all(ending.as_bytes()))
-        .and_then(|()| stdout.flush())
-    {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::failed(format!(
-            "The output cannot be written: {error}."
-        ))
-        .advice("Check where it goes. The command itself has run.")),
+    match write_line(text) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            let message = format!("The output cannot be written: {error}.");
+            Err(Error::failed(message).advice("Check where it goes. The command itself has run."))
+        }
         _ => Ok(()),
     }
 }
 
+/// Writes `text` to stdout, and ends its last line if that is still open.
+fn write_line(text: &str) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(text.as_bytes())?;
+    if !text.is_empty() && !text.ends_with('\n') {
+        stdout.write_all(b"\n")?;
+    }
+    stdout.flush()
+}
+
+/// Prints a line to stderr. On a terminal, its control characters are escaped.
 pub fn note(text: &str) {
     let text = if io::stderr().is_terminal() {
         escaped(text)
@@ -50,21 +52,20 @@ pub fn note(text: &str) {
     let _ = writeln!(io::stderr(), "{}", text.strip_suffix('\n').unwrap_or(&text));
 }
 
+/// Prints an error to stderr, either as JSON or as text with its code in red.
 pub fn report_error(error: &Error, voice: &Voice, is_json: bool) {
     if is_json {
-        return note(voice.error_json(error).as_str());
+        note(voice.error_json(error).as_str());
+        return;
     }
     let text = voice.error_text(error);
     let (code, rest) = text.split_once(':').unwrap_or_default();
-    let _ = writeln!(
-        io::stderr(),
-        "{}:{}",
-        style(code).for_stderr().red().bold(),
-        escaped(rest)
-    );
+    let code = style(code).for_stderr().red().bold();
+    let _ = writeln!(io::stderr(), "{code}:{}", escaped(rest));
 }
 
-/// All of a file or of stdin, as text.
+/// Reads all of a file or of stdin as text, up to the size limit of a message. `name` is what
+/// errors call the source.
 pub fn read_all(source: impl Read, name: &str) -> Result<String> {
     let mut bytes = Vec::new();
     source
@@ -80,7 +81,7 @@ pub fn read_all(source: impl Read, name: &str) -> Result<String> {
     })
 }
 
-/// Prints an object whose lists of records become tables in text.
+/// Prints an object in the given format. As text, each list of records in it becomes a table.
 pub fn print_records(value: Value, format: Format) -> Result<()> {
     let json = Json::from(value);
     match format {

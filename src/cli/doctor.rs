@@ -1,4 +1,4 @@
-//! `doctor`: each check, what it found, and what to do about it.
+//! `doctor`: checks the setup, and lists what each check found and how to fix it.
 
 use super::console;
 use super::exit::Exit;
@@ -11,16 +11,18 @@ use crate::config::project::{self, ProjectServers};
 use crate::config::store::Stored;
 use crate::config::targets::Targets;
 use crate::config::tokens::Tokens;
-use crate::config::{Config, MASK};
+use crate::config::{Config, MASK, Paths};
 use crate::engine::semantic;
 use crate::os;
 use crate::render::{Voice, terminal};
 use crate::runtime::connect;
 use crate::text::shell_word;
 
+/// The rows of the table that `doctor` prints.
 struct Findings {
     voice: Voice,
     rows: Vec<Vec<String>>,
+    has_problems: bool,
 }
 
 impl Findings {
@@ -29,27 +31,35 @@ impl Findings {
             .push(vec![verdict.into(), subject.into(), finding]);
     }
 
-    /// Returns whether the check passed.
-    fn check(&mut self, subject: &str, outcome: Result<String>) -> bool {
-        let passed = outcome.is_ok();
-        let finding = outcome.unwrap_or_else(|error| {
-            format!(
-                "{}. Fix: {}",
-                error.message.trim_end_matches('.'),
-                error
-                    .next
-                    .as_ref()
-                    .map_or_else(|| "See the message.".into(), |next| self.voice.hint(next))
-            )
-        });
-        self.add(if passed { "ok" } else { "problem" }, subject, finding);
-        passed
+    /// Adds a row for the result of a check. Returns whether it passed.
+    fn check(&mut self, subject: &str, result: Result<String>) -> bool {
+        match result {
+            Ok(finding) => {
+                self.add("ok", subject, finding);
+                true
+            }
+            Err(error) => {
+                self.problem(subject, &error);
+                false
+            }
+        }
     }
 
-    /// For checks that are not worth a line when they pass.
-    fn only_if_wrong<T>(&mut self, subject: &str, outcome: Result<T>) {
-        if let Err(error) = outcome {
-            self.check(subject, Err(error));
+    /// Adds a row for a failed check, with the step that would fix it.
+    fn problem(&mut self, subject: &str, error: &Error) {
+        let message = error.message.trim_end_matches('.');
+        let fix = match &error.next {
+            Some(next) => self.voice.hint(next),
+            None => "See the message.".into(),
+        };
+        self.add("problem", subject, format!("{message}. Fix: {fix}"));
+        self.has_problems = true;
+    }
+
+    /// Adds a row only if the check failed, for checks that are not worth a row when they pass.
+    fn only_if_wrong<T>(&mut self, subject: &str, result: Result<T>) {
+        if let Err(error) = result {
+            self.problem(subject, &error);
         }
     }
 }
@@ -59,147 +69,148 @@ pub fn doctor(invocation: &Invocation) -> Result<Exit> {
     let mut findings = Findings {
         voice: invocation.voice(),
         rows: Vec::new(),
+        has_problems: false,
     };
     let can_go_on = match destination {
-        Ok(Destination::Remote(target)) => findings.check(
-            "remote",
-            invocation
-                .ask(Request::Names)
-                .map(|_| format!("{} answers.", target.base())),
-        ),
+        Ok(Destination::Remote(target)) => {
+            let reply = invocation.ask(Request::Names);
+            let finding = reply.map(|_| format!("{} answers.", target.base()));
+            findings.check("remote", finding)
+        }
         Ok(_) => {
-            local_files(invocation, &mut findings) && findings.check("runtime", runtime(invocation))
+            check_files(invocation, &mut findings)
+                && findings.check("runtime", check_runtime(invocation))
         }
         Err(error) => findings.check("target", Err(error)),
     };
-    if can_go_on {
-        let checked = backends(invocation, &mut findings);
-        findings.only_if_wrong("servers", checked);
+    if can_go_on && let Err(error) = check_backends(invocation, &mut findings) {
+        findings.problem("servers", &error);
     }
     console::print_own(&terminal::table(&["", "check", "finding"], &findings.rows))?;
-    Ok(if findings.rows.iter().any(|row| row[0] == "problem") {
-        Exit::Findings
+    if findings.has_problems {
+        Ok(Exit::Findings)
     } else {
-        Exit::Success
-    })
+        Ok(Exit::Success)
+    }
 }
 
-fn local_files(invocation: &Invocation, findings: &mut Findings) -> bool {
+/// Checks the config and the files that go with it. Returns whether the config can be read.
+fn check_files(invocation: &Invocation, findings: &mut Findings) -> bool {
+    let paths = &invocation.paths;
+    let config = check_config(invocation, findings);
+    findings.only_if_wrong("presets", check_presets(paths));
+    findings.only_if_wrong("tokens", Tokens::read(paths));
+    findings.only_if_wrong("credentials", Credentials::read(paths));
+    findings.only_if_wrong("targets", Targets::read(paths));
+
+    let is_readable = config.is_some();
+    let config = config.unwrap_or_default();
+    check_permissions(paths, &config, findings);
+    if let Some(folder) = config.settings.model_folder(paths) {
+        let finding = semantic::check(&folder).map(|()| format!("{} runs.", folder.display()));
+        findings.check("model", finding);
+    }
+    is_readable
+}
+
+/// Checks the project's servers and the config. Returns the config if it can be read.
+fn check_config(invocation: &Invocation, findings: &mut Findings) -> Option<Config> {
     let paths = &invocation.paths;
     let of_project = invocation
         .caller()
         .and_then(|caller| project::servers(caller.environment.directory(), paths));
     if matches!(of_project, Ok(ProjectServers::Untrusted)) {
-        findings.add(
-            "note",
-            "project",
-            "Its .mcp.json is not used. Fix: Run `toolspan trust` if you want its servers.".into(),
-        );
+        let note = "Its .mcp.json is not used. Fix: Run `toolspan trust` if you want its servers.";
+        findings.add("note", "project", note.into());
     }
-    let config = Config::read(&paths.file, None).and_then(|config| match (config, &of_project) {
-        (None, Ok(ProjectServers::Known(_))) => Ok(Config::default()),
-        (config, _) => config.ok_or_else(|| no_config(paths)),
-    });
-    let is_readable = findings.check(
-        "config",
-        config
-            .as_ref()
-            .map(|config| {
-                format!(
-                    "{} has {} servers.",
-                    paths.file.display(),
-                    config.servers.len()
-                )
-            })
-            .map_err(Clone::clone),
-    );
-    findings.only_if_wrong(
-        "presets",
-        Presets::read(paths).and_then(|presets| {
-            presets
-                .names()
-                .into_iter()
-                .try_for_each(|name| presets.get(name).map(drop))
-        }),
-    );
-    findings.only_if_wrong("tokens", Tokens::read(paths));
-    findings.only_if_wrong("credentials", Credentials::read(paths));
-    findings.only_if_wrong("targets", Targets::read(paths));
-
-    let config = config.unwrap_or_default();
-    let holds_values = config
-        .servers
-        .values()
-        .flat_map(|server| &server.entry)
-        .any(|entry| entry.summary().contains(MASK));
-    for file in [
-        Some(paths.beside_config(".env")),
-        holds_values.then(|| paths.file.clone()),
-    ]
-    .into_iter()
-    .flatten()
-    .filter(|file| os::is_open_to_others(file))
-    {
-        findings.add(
-            "note",
-            "permissions",
-            format!(
-                "Other users can read {}, which may hold secrets. Fix: Run `chmod 600 {}`.",
-                file.display(),
-                shell_word(&file.to_string_lossy())
-            ),
-        );
+    let config = match Config::read(&paths.file, None) {
+        Ok(Some(config)) => Ok(config),
+        // A trusted project's servers work without a config of the user's own.
+        Ok(None) if matches!(of_project, Ok(ProjectServers::Known(_))) => Ok(Config::default()),
+        Ok(None) => Err(no_config(paths)),
+        Err(error) => Err(error),
+    };
+    match &config {
+        Ok(config) => {
+            let count = config.servers.len();
+            let finding = format!("{} has {count} servers.", paths.file.display());
+            findings.add("ok", "config", finding);
+        }
+        Err(error) => findings.problem("config", error),
     }
-    if let Some(folder) = config.settings.model_folder(paths) {
-        findings.check(
-            "model",
-            semantic::check(&folder).map(|()| format!("{} runs.", folder.display())),
-        );
-    }
-    is_readable
+    config.ok()
 }
 
-fn runtime(invocation: &Invocation) -> Result<String> {
-    invocation.ask(Request::Names)?;
-    match connect::status(&invocation.paths)? {
-        Some(info) if info.version != crate::VERSION => Err(Error::failed(format!(
-            "It is toolspan {}, and this is {}.",
-            info.version,
-            crate::VERSION
-        ))
-        .command("serve --restart")),
-        Some(info) => Ok(format!("It is running, with pid {}.", info.pid)),
-        None => Ok("It is not used.".into()),
-    }
-}
-
-/// A real handshake with each finds missing commands and unset variables as a call would.
-fn backends(invocation: &Invocation, findings: &mut Findings) -> Result<()> {
-    let list: ServerList = invocation.report(Request::Inspect(Default::default()))?;
-    for state in list
-        .servers
-        .iter()
-        .map(|summary| &summary.state)
-        .filter(|state| state.status != Status::Disabled)
-    {
-        let wait = Request::Wait {
-            server: Some(state.server.clone()),
-            timeout_ms: 30_000,
-        };
-        findings.check(
-            &state.server,
-            invocation.report(wait).map(|wait| connects(&wait)),
-        );
+/// Fails with the error of the first broken preset.
+fn check_presets(paths: &Paths) -> Result<()> {
+    let presets = Presets::read(paths)?;
+    for name in presets.names() {
+        presets.get(name)?;
     }
     Ok(())
 }
 
+/// Warns if other users can read `.env`, or a config that has secrets written into it.
+fn check_permissions(paths: &Paths, config: &Config, findings: &mut Findings) {
+    let holds_secrets = config
+        .servers
+        .values()
+        .filter_map(|server| server.entry.as_ref().ok())
+        .any(|entry| entry.summary().contains(MASK));
+    let mut files = vec![paths.beside_config(".env")];
+    if holds_secrets {
+        files.push(paths.file.clone());
+    }
+    for file in files {
+        if os::is_open_to_others(&file) {
+            let note = format!(
+                "Other users can read {}, which may hold secrets. Fix: Run `chmod 600 {}`.",
+                file.display(),
+                shell_word(&file.to_string_lossy())
+            );
+            findings.add("note", "permissions", note);
+        }
+    }
+}
+
+/// Checks that the runtime answers, which starts it if need be, and that it is of this version.
+fn check_runtime(invocation: &Invocation) -> Result<String> {
+    invocation.ask(Request::Names)?;
+    let Some(info) = connect::status(&invocation.paths)? else {
+        return Ok("It is not used.".into());
+    };
+    if info.version != crate::VERSION {
+        let message = format!(
+            "It is toolspan {}, and this is {}.",
+            info.version,
+            crate::VERSION
+        );
+        return Err(Error::failed(message).command("serve --restart"));
+    }
+    Ok(format!("It is running, with pid {}.", info.pid))
+}
+
+/// Connects to each enabled server. A real handshake finds missing commands and unset variables
+/// just as a call would.
+fn check_backends(invocation: &Invocation, findings: &mut Findings) -> Result<()> {
+    let list: ServerList = invocation.report(Request::Inspect(Default::default()))?;
+    for summary in &list.servers {
+        let state = &summary.state;
+        if state.status == Status::Disabled {
+            continue;
+        }
+        let request = Request::Wait {
+            server: Some(state.server.clone()),
+            timeout_ms: 30_000,
+        };
+        let finding = invocation.report(request).map(|wait| connects(&wait));
+        findings.check(&state.server, finding);
+    }
+    Ok(())
+}
+
+/// Returns the sentence which says that a server has connected, and how many tools it has.
 pub fn connects(wait: &WaitReport) -> String {
-    format!(
-        "It connects, with {} tools.",
-        wait.servers
-            .iter()
-            .map(|server| server.tool_count)
-            .sum::<usize>()
-    )
+    let tools: usize = wait.servers.iter().map(|server| server.tool_count).sum();
+    format!("It connects, with {tools} tools.")
 }

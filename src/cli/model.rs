@@ -1,4 +1,4 @@
-//! `model …`.
+//! `model pull` and `model remove`, which manage the embedding model that search can use.
 
 use std::io::Write;
 use std::path::Path;
@@ -14,13 +14,14 @@ use crate::client::{Fault, web};
 use crate::engine::semantic::{self, MODEL_FILES};
 use crate::os::{self, files};
 
-/// all-MiniLM-L6-v2 as ONNX with 8-bit weights.
+/// The Hugging Face repository that holds all-MiniLM-L6-v2 as ONNX with 8-bit weights.
 const REPOSITORY: &str = "Xenova/all-MiniLM-L6-v2";
 
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum ModelCommand {
-    /// Download all-MiniLM-L6-v2 (24 MB) from Hugging Face, or from HF_ENDPOINT. Search then uses it
+    /// Download all-MiniLM-L6-v2 (24 MB) from Hugging Face, or from HF_ENDPOINT. Search then uses
+    /// it
     #[command(after_help = "Example:\n  toolspan model pull")]
     Pull,
     /// Delete it, and search by words alone again
@@ -30,41 +31,48 @@ pub enum ModelCommand {
 
 pub fn dispatch(invocation: &Invocation, command: ModelCommand) -> Result<()> {
     let folder = invocation.paths.pulled_model();
-    let remove = || {
-        if folder.exists() {
-            std::fs::remove_dir_all(&folder).map_err(|error| Error::file("remove", &folder, error))
-        } else {
-            Ok(())
-        }
-    };
     match command {
-        ModelCommand::Remove => remove().and_then(|()| console::print("The model is removed.")),
-        ModelCommand::Pull if semantic::check(&folder).is_ok() => {
-            console::print(&format!("The model is already in {}.", folder.display()))
-        }
-        ModelCommand::Pull => {
-            let parent = folder.parent().unwrap_or(&folder);
-            files::create_private_dir(parent)?;
-            // The folder appears only when it is whole and the model has run.
-            let partial = tempfile::tempdir_in(parent)
-                .map_err(|error| Error::file("write to", parent, error))?;
-            let [network, .., tokenizer] = MODEL_FILES;
-            os::block_on(async {
-                download(invocation, tokenizer, partial.path()).await?;
-                download(invocation, network, partial.path()).await
-            })?;
-            semantic::check(partial.path())?;
-            remove()?;
-            std::fs::rename(partial.path(), &folder)
-                .map_err(|error| Error::file("create", &folder, error))?;
-            console::print(&format!(
-                "The model is in {}. Search uses it as soon as it has read your tools.",
-                folder.display()
-            ))
+        ModelCommand::Pull => pull(invocation, &folder),
+        ModelCommand::Remove => {
+            remove(&folder)?;
+            console::print("The model is removed.")
         }
     }
 }
 
+fn pull(invocation: &Invocation, folder: &Path) -> Result<()> {
+    if semantic::check(folder).is_ok() {
+        return console::print(&format!("The model is already in {}.", folder.display()));
+    }
+    let parent = folder.parent().unwrap_or(folder);
+    files::create_private_dir(parent)?;
+    // The files go to a temporary folder, which gets its real name only once the model has run.
+    // Search therefore never sees half a model.
+    let partial =
+        tempfile::tempdir_in(parent).map_err(|error| Error::file("write to", parent, error))?;
+    let [network, .., tokenizer] = MODEL_FILES;
+    os::block_on(async {
+        download(invocation, tokenizer, partial.path()).await?;
+        download(invocation, network, partial.path()).await
+    })?;
+    semantic::check(partial.path())?;
+    remove(folder)?;
+    std::fs::rename(partial.path(), folder)
+        .map_err(|error| Error::file("create", folder, error))?;
+    console::print(&format!(
+        "The model is in {}. Search uses it as soon as it has read your tools.",
+        folder.display()
+    ))
+}
+
+fn remove(folder: &Path) -> Result<()> {
+    if !folder.exists() {
+        return Ok(());
+    }
+    std::fs::remove_dir_all(folder).map_err(|error| Error::file("remove", folder, error))
+}
+
+/// Downloads one file of the repository into `folder`, and shows a progress bar.
 async fn download(invocation: &Invocation, name: &str, folder: &Path) -> Result<()> {
     let failed = |cause: String| {
         Error::failed(format!("The download of {name} failed: {cause}."))
@@ -72,11 +80,9 @@ async fn download(invocation: &Invocation, name: &str, folder: &Path) -> Result<
     };
     let broken = |error| failed(format!("the server {}", Fault::of_http_error(error)));
     let hub = std::env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into());
-    let url = url::Url::parse(&format!(
-        "{}/{REPOSITORY}/resolve/main/{name}",
-        hub.trim_end_matches('/')
-    ))
-    .map_err(|_| failed("HF_ENDPOINT is not an address".into()))?;
+    let hub = hub.trim_end_matches('/');
+    let url = url::Url::parse(&format!("{hub}/{REPOSITORY}/resolve/main/{name}"))
+        .map_err(|_| failed("HF_ENDPOINT is not an address".into()))?;
     let client = web::client(&url, &invocation.caller()?.environment.variables)
         .map_err(failed)?
         .read_timeout(Duration::from_secs(300))
@@ -92,9 +98,8 @@ async fn download(invocation: &Invocation, name: &str, folder: &Path) -> Result<
         .with_style(style)
         .with_message(name.to_owned());
     let path = folder.join(name.rsplit('/').next().unwrap_or(name));
-    let mut file = bar.wrap_write(
-        std::fs::File::create(&path).map_err(|error| Error::file("create", &path, error))?,
-    );
+    let file = std::fs::File::create(&path).map_err(|error| Error::file("create", &path, error))?;
+    let mut file = bar.wrap_write(file);
     while let Some(chunk) = response.chunk().await.map_err(broken)? {
         file.write_all(&chunk)
             .map_err(|error| Error::file("write", &path, error))?;

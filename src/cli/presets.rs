@@ -1,4 +1,4 @@
-//! `preset …`.
+//! `preset create`, `list`, `show` and `delete`.
 
 use clap::Subcommand;
 use serde_json::{Value, json};
@@ -8,18 +8,17 @@ use super::invocation::Invocation;
 use super::names::check_name;
 use crate::api::{Error, Result};
 use crate::catalog::Rules;
-use crate::config::Config;
 use crate::config::edit::{self, Change};
 use crate::config::presets::{Preset, Presets};
+use crate::config::{Config, Paths};
 use crate::render::Format;
 
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum PresetCommand {
     /// Store --tags or --tag-filter, and any policy options, under a name
-    #[command(
-        after_help = "Example:\n  toolspan preset create review --tag-filter 'dev+!prod' --read-only"
-    )]
+    #[command(after_help = "Example:\n  \
+        toolspan preset create review --tag-filter 'dev+!prod' --read-only")]
     Create {
         name: String,
         /// What it is for
@@ -45,76 +44,92 @@ pub enum PresetCommand {
 }
 
 pub fn dispatch(invocation: &Invocation, command: PresetCommand) -> Result<()> {
-    let (paths, path) = (&invocation.paths, Presets::path(&invocation.paths));
+    let paths = &invocation.paths;
     match command {
-        PresetCommand::Create { name, description } => {
-            check_name(&name)?;
-            let restriction = invocation.flags.restriction()?;
-            if restriction == Default::default() || invocation.flags.preset.is_some() {
-                return Err(Error::usage(
-                    "A preset needs --tags, --tag-filter or a policy option.",
-                )
-                .command("preset create --help"));
-            }
-            let preset = Preset {
-                description,
-                policy: restriction.policy,
-                ..Preset::selected(restriction.selector.as_ref(), paths)?
-            };
-            edit::apply(&path, |document| {
-                match document.value["presets"].get(&name) {
-                    Some(_) => Err(Error::usage(format!("There is already a preset `{name}`."))
-                        .command(format!("preset delete {name}"))),
-                    None => Ok(Presets::additions(
-                        document,
-                        [(name.clone(), preset.to_value(&name))],
-                    )),
-                }
-            })?;
-            console::print(&format!("Created the preset {name}."))
-        }
-        PresetCommand::List { format } => {
-            let presets = Presets::read(paths)?;
-            let rows = presets.names().into_iter().map(|name| {
-                presets.get(name).map_or_else(
-                    |error| row(name, &error.message, None),
-                    |preset| described(name, &preset),
-                )
-            });
-            console::print_records(json!({ "presets": rows.collect::<Vec<_>>() }), format)
-        }
-        PresetCommand::Show { name, format } => {
-            let preset = Presets::read(paths)?.get(&name)?;
-            let servers = Config::read(&paths.file, None)?
-                .unwrap_or_default()
-                .servers
-                .into_values();
-            let mut rules = Rules::default();
-            rules.add_preset(&preset);
-            let selected = servers.filter(|server| rules.shows_server(&server.name, &server.tags));
-            let mut report = described(&name, &preset);
-            report["servers"] = selected.map(|server| server.name).collect();
-            console::print_records(report, format)
-        }
-        PresetCommand::Delete { name } => {
-            edit::apply(&path, |document| {
-                match document.value["presets"].get(&name) {
-                    Some(_) => Ok(vec![Change::remove(&["presets", &name])]),
-                    None => Err(Presets::missing(&name)),
-                }
-            })?;
-            console::print(&format!("Deleted the preset {name}."))
-        }
+        PresetCommand::Create { name, description } => create(invocation, &name, description),
+        PresetCommand::List { format } => list(paths, format),
+        PresetCommand::Show { name, format } => show(paths, &name, format),
+        PresetCommand::Delete { name } => delete(paths, &name),
     }
 }
 
-fn described(name: &str, preset: &Preset) -> Value {
-    row(name, &preset.filter.to_string(), Some(preset))
+fn create(invocation: &Invocation, name: &str, description: Option<String>) -> Result<()> {
+    let paths = &invocation.paths;
+    check_name(name)?;
+    let restriction = invocation.flags.restriction()?;
+    if restriction == Default::default() || invocation.flags.preset.is_some() {
+        let message = "A preset needs --tags, --tag-filter or a policy option.";
+        return Err(Error::usage(message).command("preset create --help"));
+    }
+    let preset = Preset {
+        description,
+        filter: Preset::selected(restriction.selector.as_ref(), paths)?.filter,
+        policy: restriction.policy,
+    };
+    edit::apply(&Presets::path(paths), |document| {
+        if document.value["presets"].get(name).is_some() {
+            return Err(Error::usage(format!("There is already a preset `{name}`."))
+                .command(format!("preset delete {name}")));
+        }
+        let addition = (name.to_owned(), preset.to_value(name));
+        Ok(Presets::additions(document, [addition]))
+    })?;
+    console::print(&format!("Created the preset {name}."))
 }
 
-fn row(name: &str, filter: &str, preset: Option<&Preset>) -> Value {
-    let policy = preset
-        .map(|preset| &preset.policy)
-        .filter(|policy| !policy.is_empty());
-    json!({ "preset": name, "filter": filter, "policy": policy, "description": preset.and_then(|preset| preset.description.as_ref()) })
+fn list(paths: &Paths, format: Format) -> Result<()> {
+    let presets = Presets::read(paths)?;
+    let mut rows = Vec::new();
+    for name in presets.names() {
+        rows.push(match presets.get(name) {
+            Ok(preset) => row(name, &preset),
+            // A broken preset is listed too, with its error in place of the filter.
+            Err(error) => json!({
+                "preset": name,
+                "filter": error.message,
+                "policy": null,
+                "description": null,
+            }),
+        });
+    }
+    console::print_records(json!({ "presets": rows }), format)
+}
+
+fn show(paths: &Paths, name: &str, format: Format) -> Result<()> {
+    let preset = Presets::read(paths)?.get(name)?;
+    let config = Config::read(&paths.file, None)?.unwrap_or_default();
+    let mut rules = Rules::default();
+    rules.add_preset(&preset);
+    let mut report = row(name, &preset);
+    report["servers"] = config
+        .servers
+        .into_values()
+        .filter(|server| rules.shows_server(&server.name, &server.tags))
+        .map(|server| server.name)
+        .collect();
+    console::print_records(report, format)
+}
+
+fn delete(paths: &Paths, name: &str) -> Result<()> {
+    edit::apply(&Presets::path(paths), |document| {
+        if document.value["presets"].get(name).is_none() {
+            return Err(Presets::missing(name));
+        }
+        Ok(vec![Change::remove(&["presets", name])])
+    })?;
+    console::print(&format!("Deleted the preset {name}."))
+}
+
+fn row(name: &str, preset: &Preset) -> Value {
+    let policy = if preset.policy.is_empty() {
+        None
+    } else {
+        Some(&preset.policy)
+    };
+    json!({
+        "preset": name,
+        "filter": preset.filter.to_string(),
+        "policy": policy,
+        "description": preset.description,
+    })
 }

@@ -99,36 +99,33 @@ pub fn inspect(invocation: &Invocation, args: InspectArgs) -> Result<()> {
 }
 
 pub fn search(invocation: &Invocation, args: SearchArgs) -> Result<()> {
-    show(
-        invocation,
-        Request::Search(Search {
-            query: args.words.join(" "),
-            server: args.server,
-            limit: args.limit,
-            cursor: args.cursor,
-        }),
-        args.format,
-    )
+    let search = Search {
+        query: args.words.join(" "),
+        server: args.server,
+        limit: args.limit,
+        cursor: args.cursor,
+    };
+    show(invocation, Request::Search(search), args.format)
 }
 
 pub fn wait(invocation: &Invocation, args: WaitArgs) -> Result<()> {
-    show(
-        invocation,
-        Request::Wait {
-            server: args.server,
-            timeout_ms: args.timeout,
-        },
-        args.format,
-    )
+    let request = Request::Wait {
+        server: args.server,
+        timeout_ms: args.timeout,
+    };
+    show(invocation, request, args.format)
 }
 
+/// Sends a request, and prints the report that answers it.
 pub fn show(invocation: &Invocation, request: Request, format: Option<Format>) -> Result<()> {
     print(invocation, &invocation.report(request)?, format)
 }
 
+/// Renders a report and prints it.
 pub fn print(invocation: &Invocation, report: &Report, format: Option<Format>) -> Result<()> {
     let text = render::report(report, format, &invocation.voice());
-    // An outline has escaped its own text, and added colour.
+    // The text format has already escaped its contents, and escaping it again would spoil its
+    // colours. An excerpt of a saved result is the exception, since it is the backend's own text.
     if format == Some(Format::Text) && !matches!(report, Report::Excerpt(_)) {
         console::print_own(&text)
     } else {

@@ -1,4 +1,4 @@
-//! `mcp …`: editing the list of servers, and looking after them.
+//! The `mcp` commands, which edit the list of servers and manage their backends.
 
 mod add;
 
@@ -13,7 +13,8 @@ use super::{complete, console, cost, login, query};
 use crate::api::{Code, Logs, Request, Restart, Result};
 use crate::backend::no_config;
 use crate::config::edit::{self, Change};
-use crate::config::{self, Config};
+use crate::config::presets::Preset;
+use crate::config::{Config, Server};
 use crate::render::Format;
 use crate::text;
 
@@ -21,9 +22,10 @@ use crate::text;
 #[command(defer = true)]
 pub enum McpCommand {
     /// Add a server, after checking that it connects. --url and --tags describe the server here
-    #[command(
-        after_help = "Examples:\n  toolspan mcp add git --tags dev -- uvx mcp-server-git\n  toolspan mcp add docs --url https://example.com/mcp --header 'Authorization: Bearer ${DOCS_TOKEN}'"
-    )]
+    #[command(after_help = "Examples:\n  \
+        toolspan mcp add git --tags dev -- uvx mcp-server-git\n  \
+        toolspan mcp add docs --url https://example.com/mcp \
+        --header 'Authorization: Bearer ${DOCS_TOKEN}'")]
     Add(add::AddArgs),
     /// List the configured servers, without their secrets
     #[command(after_help = "Example:\n  toolspan mcp list --format json")]
@@ -102,16 +104,17 @@ pub fn dispatch(invocation: &Invocation, command: McpCommand) -> Result<()> {
     match command {
         McpCommand::Add(args) => add::add(invocation, &args),
         McpCommand::List { format } => list(invocation, format),
-        McpCommand::Remove(server) => change(invocation, &server.name, "Removed", |keys, _| {
-            Change::remove(keys)
-        }),
-        McpCommand::Enable(server) => change(invocation, &server.name, "Enabled", |keys, entry| {
-            switch(keys, entry, true)
-        }),
+        McpCommand::Remove(server) => {
+            edit_entry(invocation, &server.name, |keys, _| Change::remove(keys))?;
+            console::print(&format!("Removed {}.", server.name))
+        }
+        McpCommand::Enable(server) => {
+            edit_entry(invocation, &server.name, switch_on)?;
+            console::print(&format!("Enabled {}.", server.name))
+        }
         McpCommand::Disable(server) => {
-            change(invocation, &server.name, "Disabled", |keys, entry| {
-                switch(keys, entry, false)
-            })
+            edit_entry(invocation, &server.name, switch_off)?;
+            console::print(&format!("Disabled {}.", server.name))
         }
         McpCommand::Status { name, format } => {
             query::show(invocation, Request::Status { server: name }, Some(format))
@@ -129,24 +132,24 @@ pub fn dispatch(invocation: &Invocation, command: McpCommand) -> Result<()> {
             }))?;
             console::print(&format!("Restarted {}.", server.name))
         }
-        McpCommand::Login { server, no_browser } => login::log_in(
-            invocation,
-            &server.name,
-            if no_browser {
+        McpCommand::Login { server, no_browser } => {
+            let browser = if no_browser {
                 login::Browser::Elsewhere
             } else {
                 login::Browser::Here
-            },
-        ),
+            };
+            login::log_in(invocation, &server.name, browser)
+        }
         McpCommand::Logout(server) => login::log_out(invocation, &server.name),
         McpCommand::Tokens { format } => cost::compare(invocation, format),
     }
 }
 
-fn change(
+/// Edits the entry of the server called `name`. `change` is given the entry's path of keys, and the
+/// entry as it is written in the file.
+fn edit_entry(
     invocation: &Invocation,
     name: &str,
-    done: &str,
     change: impl FnOnce(&[String], &Value) -> Change,
 ) -> Result<()> {
     if !invocation.paths.file.exists() {
@@ -154,55 +157,44 @@ fn change(
     }
     edit::apply(&invocation.paths.file, |document| {
         let servers = Config::from(document, None)?.servers;
-        let offer = text::did_you_mean(&text::nearest(name, servers.keys().map(String::as_str)));
-        let server = servers.get(name).ok_or_else(|| {
-            Code::ServerNotFound
-                .because(format!("The config has no server `{name}`.{offer}"))
-                .command("mcp list")
-        })?;
-        Ok(vec![change(
-            &server.path,
-            server
-                .path
-                .iter()
-                .fold(&document.value, |value, key| &value[key]),
-        )])
+        let Some(server) = servers.get(name) else {
+            let similar = text::nearest(name, servers.keys().map(String::as_str));
+            let suggestion = text::did_you_mean(&similar);
+            return Err(Code::ServerNotFound
+                .because(format!("The config has no server `{name}`.{suggestion}"))
+                .command("mcp list"));
+        };
+        Ok(vec![change(&server.path, document.at(&server.path))])
     })?;
-    console::print(&format!("{done} {name}."))
+    Ok(())
 }
 
-/// In the words that the entry already uses.
-fn switch(keys: &[String], entry: &Value, is_on: bool) -> Change {
-    let under = |key: &str| [keys, &[key.into()]].concat();
-    match (entry.get("enabled"), is_on) {
-        (Some(_), _) => Change::set(&under("enabled"), json!(is_on)),
-        (None, true) => Change::remove(&under("disabled")),
-        (None, false) => Change::set(&under("disabled"), json!(true)),
+/// Enables an entry. One in another app's format may use `enabled`, and then keeps that key.
+fn switch_on(keys: &[String], entry: &Value) -> Change {
+    if entry.get("enabled").is_some() {
+        Change::set(&field_path(keys, "enabled"), json!(true))
+    } else {
+        Change::remove(&field_path(keys, "disabled"))
     }
 }
 
+/// Disables an entry, with `enabled` if it already uses that key.
+fn switch_off(keys: &[String], entry: &Value) -> Change {
+    if entry.get("enabled").is_some() {
+        Change::set(&field_path(keys, "enabled"), json!(false))
+    } else {
+        Change::set(&field_path(keys, "disabled"), json!(true))
+    }
+}
+
+fn field_path(keys: &[String], field: &str) -> Vec<String> {
+    [keys, &[field.into()]].concat()
+}
+
 fn list(invocation: &Invocation, format: Format) -> Result<()> {
-    let config =
-        Config::read(&invocation.paths.file, None)?.ok_or_else(|| no_config(&invocation.paths))?;
-    let filter = config::presets::Preset::selected(
-        invocation.restriction.selector.as_ref(),
-        &invocation.paths,
-    )?
-    .filter;
-    let row = |server: &config::Server| {
-        let (state, runs) = match &server.entry {
-            Ok(entry) => (
-                if server.is_switched_off {
-                    "disabled"
-                } else {
-                    "enabled"
-                },
-                entry.summary(),
-            ),
-            Err(error) => ("invalid", error.message.clone()),
-        };
-        json!({ "server": server.name, "type": server.kind, "state": state, "tags": server.tags.join(","), "runs": runs })
-    };
+    let paths = &invocation.paths;
+    let config = Config::read(&paths.file, None)?.ok_or_else(|| no_config(paths))?;
+    let filter = Preset::selected(invocation.restriction.selector.as_ref(), paths)?.filter;
     let servers: Vec<_> = config
         .servers
         .values()
@@ -212,6 +204,23 @@ fn list(invocation: &Invocation, format: Format) -> Result<()> {
     console::print_records(json!({ "servers": servers }), format)
 }
 
+fn row(server: &Server) -> Value {
+    let (state, runs) = match &server.entry {
+        Ok(entry) if server.is_switched_off => ("disabled", entry.summary()),
+        Ok(entry) => ("enabled", entry.summary()),
+        Err(error) => ("invalid", error.message.clone()),
+    };
+    json!({
+        "server": server.name,
+        "type": server.kind,
+        "state": state,
+        "tags": server.tags.join(","),
+        "runs": runs,
+    })
+}
+
+/// Prints the end of a server's stderr. With `follow`, it then polls for new lines until it is
+/// interrupted.
 fn logs(invocation: &Invocation, name: &str, follow: bool) -> Result<()> {
     let mut after = 0;
     loop {

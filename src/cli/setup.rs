@@ -1,22 +1,29 @@
-//! `cli-setup`: the shell workflow in an agent's instructions, or toolspan among a client's MCP servers.
+//! `cli-setup`: adds the shell workflow to an agent's instructions, or adds toolspan to a client
+//! app's MCP servers.
 
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
+use serde_json::Value;
 
 use super::console;
 use super::invocation::Invocation;
 use crate::api::{Error, Result};
+use crate::config::Document;
 use crate::config::clients::ClientApp;
 use crate::config::edit::{self, Change};
 use crate::os::files;
 use crate::render::PLAYBOOK;
 
+/// These two comments enclose the block that toolspan owns in an instruction file.
 const BEGIN: &str = "<!-- toolspan: begin -->";
 const END: &str = "<!-- toolspan: end -->";
 
 #[derive(Args)]
-#[command(group = clap::ArgGroup::new("whom").args(["claude", "codex", "client"]).multiple(true).required(true))]
+#[command(group = clap::ArgGroup::new("whom")
+    .args(["claude", "codex", "client"])
+    .multiple(true)
+    .required(true))]
 pub struct SetupArgs {
     /// Add the shell workflow to CLAUDE.md
     #[arg(long)]
@@ -45,95 +52,117 @@ enum Level {
     All,
 }
 
+impl Level {
+    /// Returns those of a user's file and a repository's file that this scope covers, each with its
+    /// own level.
+    fn choose(self, global: Option<PathBuf>, repo: Option<PathBuf>) -> Vec<(PathBuf, Level)> {
+        let mut chosen = Vec::new();
+        if let Some(path) = global
+            && self != Level::Repo
+        {
+            chosen.push((path, Level::Global));
+        }
+        if let Some(path) = repo
+            && self != Level::Global
+        {
+            chosen.push((path, Level::Repo));
+        }
+        chosen
+    }
+}
+
 pub fn setup(invocation: &Invocation, args: SetupArgs) -> Result<()> {
     let root = invocation.caller()?.environment.directory().to_owned();
-    let places = |global: Option<PathBuf>, repo: Option<PathBuf>| {
-        global
-            .filter(|_| args.scope != Level::Repo)
-            .map(|path| (path, Level::Global))
-            .into_iter()
-            .chain(
-                repo.filter(|_| args.scope != Level::Global)
-                    .map(|path| (path, Level::Repo)),
-            )
-    };
-    let claude = args.claude.then(|| {
-        places(
-            std::env::home_dir().map(|home| home.join(".claude/CLAUDE.md")),
-            Some(root.join("CLAUDE.md")),
-        )
-    });
-    let codex = args.codex.then(|| {
-        places(
-            ClientApp::Codex
-                .user_files()
-                .first()
-                .map(|config| config.with_file_name("AGENTS.md")),
-            Some(root.join("AGENTS.md")),
-        )
-    });
-    for (path, _) in claude.into_iter().chain(codex).flatten() {
-        rewrite(&path, &args, PLAYBOOK, |text| {
-            with_playbook(&path, text, !args.undo)
-        })?;
+    if args.claude {
+        let global = std::env::home_dir().map(|home| home.join(".claude/CLAUDE.md"));
+        set_up_agent(&args, global, root.join("CLAUDE.md"))?;
+    }
+    if args.codex {
+        let configs = ClientApp::Codex.user_files();
+        let global = configs.first().map(|file| file.with_file_name("AGENTS.md"));
+        set_up_agent(&args, global, root.join("AGENTS.md"))?;
     }
 
+    // `arguments` names a remote only once the destination has been looked up.
     let _ = invocation.destination();
-    let arguments = [
-        vec!["serve".into(), "--transport".into(), "stdio".into()],
-        invocation.arguments(),
-    ]
-    .concat();
-    for client in &args.client {
-        let in_use = |files: Vec<PathBuf>| {
-            files
-                .iter()
-                .find(|file| file.exists())
-                .or(files.first())
-                .cloned()
-        };
-        let mut paths = places(
-            in_use(client.user_files()),
-            in_use(client.project_files(&root)),
-        )
-        .peekable();
-        paths.peek().ok_or_else(|| {
-            Error::usage(format!("{client} has no config for a repository."))
-                .advice("Use --scope global.")
-        })?;
-        for (path, reach) in paths {
-            // A desktop client does not see the shell's PATH, and a repository's file must work on other machines.
-            let program = std::env::current_exe()
-                .ok()
-                .filter(|_| reach == Level::Global)
-                .map_or_else(|| "toolspan".into(), |path| path.display().to_string());
-            let plan = |document: &crate::config::Document| {
-                let (section, entry) = client.entry(&document.value, &program, &arguments);
-                let keys = [section, &["toolspan"]].concat();
-                let known = keys.iter().fold(&document.value, |value, key| &value[key]);
-                Ok(match entry.as_object().filter(|_| known.is_object()) {
-                    _ if args.undo => vec![Change::remove(&keys)],
-                    // Whatever else the user has put in the entry stays.
-                    Some(fields) => fields
-                        .iter()
-                        .map(|(key, value)| {
-                            Change::set(&[&keys[..], &[key]].concat(), value.clone())
-                        })
-                        .collect(),
-                    None => vec![Change::set(&keys, entry)],
-                })
-            };
-            rewrite(
-                &path,
-                &args,
-                &format!("toolspan: {program} {}", arguments.join(" ")),
-                |text| edit::changed(&path, text, plan),
-            )?;
-        }
+    let mut arguments = vec!["serve".into(), "--transport".into(), "stdio".into()];
+    arguments.extend(invocation.arguments());
+    for app in &args.client {
+        set_up_app(&args, *app, &root, &arguments)?;
     }
     Ok(())
 }
 
+/// Adds the playbook to an agent's instruction files, or with `--undo` removes it.
+fn set_up_agent(args: &SetupArgs, global: Option<PathBuf>, repo: PathBuf) -> Result<()> {
+    for (path, _) in args.scope.choose(global, Some(repo)) {
+        rewrite(&path, args, PLAYBOOK, |text| {
+            if args.undo {
+                without_playbook(&path, text)
+            } else {
+                with_playbook(&path, text)
+            }
+        })?;
+    }
+    Ok(())
+}
+
+/// Adds a server that runs toolspan with `arguments` to an app's config, or with `--undo` removes
+/// it.
+fn set_up_app(args: &SetupArgs, app: ClientApp, root: &Path, arguments: &[String]) -> Result<()> {
+    let global = file_in_use(&app.user_files());
+    let repo = file_in_use(&app.project_files(root));
+    let files = args.scope.choose(global, repo);
+    if files.is_empty() {
+        return Err(
+            Error::usage(format!("{app} has no config for a repository."))
+                .advice("Use --scope global."),
+        );
+    }
+    for (path, level) in files {
+        // The user's file gets the full path, since a desktop app does not see the shell's PATH. A
+        // repository's file gets the bare name, since it must work on other machines.
+        let program = match std::env::current_exe() {
+            Ok(executable) if level == Level::Global => executable.display().to_string(),
+            _ => "toolspan".into(),
+        };
+        let plan = |document: &Document| {
+            let (section, entry) = app.entry(&document.value, &program, arguments);
+            let keys = [section, &["toolspan"]].concat();
+            if args.undo {
+                Ok(vec![Change::remove(&keys)])
+            } else {
+                Ok(entry_changes(document, &keys, entry))
+            }
+        };
+        let addition = format!("toolspan: {program} {}", arguments.join(" "));
+        rewrite(&path, args, &addition, |text| {
+            edit::changed(&path, text, plan)
+        })?;
+    }
+    Ok(())
+}
+
+/// Returns the first of `files` that exists, or else the first, which is then to be created.
+fn file_in_use(files: &[PathBuf]) -> Option<PathBuf> {
+    let existing = files.iter().find(|file| file.exists());
+    existing.or(files.first()).cloned()
+}
+
+/// Returns the changes that put `entry` at `keys`. An existing entry is changed field by field, so
+/// that whatever else the user has put in it stays.
+fn entry_changes(document: &Document, keys: &[&str], entry: Value) -> Vec<Change> {
+    match entry {
+        Value::Object(fields) if document.at(keys).is_object() => fields
+            .into_iter()
+            .map(|(key, value)| Change::set(&[keys, &[&key]].concat(), value))
+            .collect(),
+        _ => vec![Change::set(keys, entry)],
+    }
+}
+
+/// Applies `change` to a file's text, and prints what happened. A dry run prints `addition`
+/// instead. A file that is left empty is removed, unless it is a symlink.
 fn rewrite(
     path: &Path,
     args: &SetupArgs,
@@ -141,47 +170,67 @@ fn rewrite(
     change: impl Fn(&str) -> Result<String>,
 ) -> Result<()> {
     let old = files::read_text(path)?.unwrap_or_default();
-    let (new, shown) = (change(&old)?, path.display());
-    console::print(&match (new == old, args.dry_run, args.undo) {
-        (true, ..) => format!("Unchanged: {shown}"),
-        (false, true, true) => format!("Would take toolspan out of {shown}"),
-        (false, true, false) => format!("Would add to {shown}:\n{addition}"),
-        (false, false, _) if new.is_empty() && !path.is_symlink() => {
-            std::fs::remove_file(path).map_err(|error| Error::file("remove", path, error))?;
-            format!("Removed: {shown}")
-        }
-        (false, false, _) => files::edit(path, |text| change(text.unwrap_or_default()))
-            .map(|_| format!("Updated: {shown}"))?,
-    })
+    let new = change(&old)?;
+    let shown = path.display();
+    let message = if new == old {
+        format!("Unchanged: {shown}")
+    } else if args.dry_run && args.undo {
+        format!("Would take toolspan out of {shown}")
+    } else if args.dry_run {
+        format!("Would add to {shown}:\n{addition}")
+    } else if new.is_empty() && !path.is_symlink() {
+        std::fs::remove_file(path).map_err(|error| Error::file("remove", path, error))?;
+        format!("Removed: {shown}")
+    } else {
+        // The change is made again under the lock, in case the file was edited meanwhile.
+        files::edit(path, |text| change(text.unwrap_or_default()))?;
+        format!("Updated: {shown}")
+    };
+    console::print(&message)
 }
 
-/// The block takes one line break before it and one after, so that removing it restores the file exactly.
-fn with_playbook(path: &Path, text: &str, is_wanted: bool) -> Result<String> {
-    let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
+/// Adds the playbook's block to the end of `text`, or updates the block where it is.
+fn with_playbook(path: &Path, text: &str) -> Result<String> {
+    let newline = line_ending(text);
     let block = format!("{BEGIN}\n## MCP tools\n\n{PLAYBOOK}\n{END}").replace('\n', newline);
-    let Some((before, rest)) = text.split_once(BEGIN) else {
-        return Ok(if is_wanted {
-            format!(
-                "{text}{}{block}{newline}",
-                if text.is_empty() { "" } else { newline }
-            )
-        } else {
-            text.into()
-        });
-    };
-    let (_, after) = rest.split_once(END).ok_or_else(|| {
-        Error::file("edit", path, format!("it has `{BEGIN}` but no `{END}`"))
-            .advice("Remove the rest of the block by hand.")
-    })?;
-    if is_wanted {
-        return Ok(format!("{before}{block}{after}"));
+    match around_block(path, text)? {
+        Some((before, after)) => Ok(format!("{before}{block}{after}")),
+        None if text.is_empty() => Ok(format!("{block}{newline}")),
+        None => Ok(format!("{text}{newline}{block}{newline}")),
     }
+}
+
+/// Removes the playbook's block with the line break that was added on each side of it, which
+/// restores the file exactly.
+fn without_playbook(path: &Path, text: &str) -> Result<String> {
+    let Some((mut before, after)) = around_block(path, text)? else {
+        return Ok(text.into());
+    };
+    let newline = line_ending(text);
     let after = after.strip_prefix(newline).unwrap_or(after);
-    Ok(format!(
-        "{}{after}",
-        before
-            .strip_suffix(newline)
-            .filter(|rest| after.is_empty() || rest.ends_with('\n'))
-            .unwrap_or(before)
-    ))
+    // The break before the block stays if removing it would join two of the user's lines.
+    if let Some(shorter) = before.strip_suffix(newline)
+        && (after.is_empty() || shorter.ends_with('\n'))
+    {
+        before = shorter;
+    }
+    Ok(format!("{before}{after}"))
+}
+
+/// Returns the text before and after the playbook's block, or `None` if there is no block.
+fn around_block<'a>(path: &Path, text: &'a str) -> Result<Option<(&'a str, &'a str)>> {
+    let Some((before, rest)) = text.split_once(BEGIN) else {
+        return Ok(None);
+    };
+    let Some((_, after)) = rest.split_once(END) else {
+        let cause = format!("it has `{BEGIN}` but no `{END}`");
+        return Err(
+            Error::file("edit", path, cause).advice("Remove the rest of the block by hand.")
+        );
+    };
+    Ok(Some((before, after)))
+}
+
+fn line_ending(text: &str) -> &'static str {
+    if text.contains("\r\n") { "\r\n" } else { "\n" }
 }

@@ -6,7 +6,7 @@ use clap::Args;
 
 use crate::api::{Error, Policy, Restriction, Result, Selector};
 
-// clap does not read the variables, since each has two names.
+// `with_variables` reads the variables. clap cannot, since each has two names.
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Shared options (or TOOLSPAN_* variables)")]
 pub struct SharedArgs {
@@ -58,39 +58,48 @@ pub struct SharedArgs {
 }
 
 impl SharedArgs {
-    /// A flag outranks the variables of its whole group, so that the two never conflict.
+    /// Fills in options from their variables. A flag overrides the variables of its whole group,
+    /// such as all three selectors, so that a flag and a variable never conflict.
     pub fn with_variables(mut self) -> Self {
-        let is_on =
-            |name| variable(name).is_some_and(|value| !matches!(value.as_str(), "0" | "false"));
         if self.url.is_none() && self.context.is_none() {
-            (self.url, self.context) = (variable("URL"), variable("CONTEXT"));
+            self.url = variable("URL");
+            self.context = variable("CONTEXT");
         }
         if self.preset.is_none() && self.tag_filter.is_none() && self.tags.is_empty() {
-            (self.preset, self.tag_filter, self.tags) = (
-                variable("PRESET"),
-                variable("TAG_FILTER"),
-                Vec::from_iter(variable("TAGS")),
-            );
+            self.preset = variable("PRESET");
+            self.tag_filter = variable("TAG_FILTER");
+            if let Some(tags) = variable("TAGS") {
+                self.tags.push(tags);
+            }
         }
         if self.config.is_none() && self.config_dir.is_none() {
             self.config = variable("CONFIG").map(Into::into);
         }
-        self.config_dir = self
-            .config_dir
-            .or_else(|| variable("CONFIG_DIR").map(Into::into));
-        self.cli_session_cache_path = self
-            .cli_session_cache_path
-            .or_else(|| variable("CLI_SESSION_CACHE_PATH"));
-        if self.allow.is_empty() {
-            self.allow.extend(variable("ALLOW"));
+        if self.config_dir.is_none() {
+            self.config_dir = variable("CONFIG_DIR").map(Into::into);
         }
-        self.deny.extend(variable("DENY"));
-        self.confirm.extend(variable("CONFIRM"));
+        if self.cli_session_cache_path.is_none() {
+            self.cli_session_cache_path = variable("CLI_SESSION_CACHE_PATH");
+        }
+        if self.allow.is_empty()
+            && let Some(globs) = variable("ALLOW")
+        {
+            self.allow.push(globs);
+        }
+        // The remaining variables add to their flags instead of giving way to them.
+        if let Some(globs) = variable("DENY") {
+            self.deny.push(globs);
+        }
+        if let Some(globs) = variable("CONFIRM") {
+            self.confirm.push(globs);
+        }
         self.read_only |= is_on("READ_ONLY");
         self.no_runtime |= is_on("NO_RUNTIME");
         self
     }
 
+    /// Returns the selector and policy that the options ask for. Fails if more than one selector is
+    /// given.
     pub fn restriction(&self) -> Result<Restriction> {
         let tags = (!self.tags.is_empty()).then(|| self.tags.join(","));
         let policy = Policy {
@@ -114,10 +123,19 @@ impl SharedArgs {
     }
 }
 
+/// Reads `TOOLSPAN_<name>`, or else 1MCP's `ONE_MCP_<name>`. An empty variable counts as unset.
 fn variable(name: &str) -> Option<String> {
-    ["TOOLSPAN_", "ONE_MCP_"].iter().find_map(|prefix| {
-        std::env::var(format!("{prefix}{name}"))
-            .ok()
-            .filter(|value| !value.is_empty())
-    })
+    for prefix in ["TOOLSPAN_", "ONE_MCP_"] {
+        if let Ok(value) = std::env::var(format!("{prefix}{name}"))
+            && !value.is_empty()
+        {
+            return Some(value);
+        }
+    }
+    None
+}
+
+/// Returns whether a variable is set to anything but `0` or `false`.
+fn is_on(name: &str) -> bool {
+    variable(name).is_some_and(|value| !matches!(value.as_str(), "0" | "false"))
 }

@@ -1,4 +1,4 @@
-//! `token …`.
+//! `token create`, `list` and `revoke`.
 
 use clap::Subcommand;
 use serde_json::json;
@@ -7,6 +7,7 @@ use super::console;
 use super::invocation::Invocation;
 use super::names::check_name;
 use crate::api::{Error, Result};
+use crate::config::Paths;
 use crate::config::presets::Preset;
 use crate::config::store::Stored;
 use crate::config::tokens::{Token, Tokens};
@@ -37,45 +38,55 @@ pub enum TokenCommand {
 }
 
 pub fn dispatch(invocation: &Invocation, command: TokenCommand) -> Result<()> {
-    let paths = &invocation.paths;
     match command {
-        TokenCommand::Create { name, admin } => {
-            check_name(&name)?;
-            let restriction = invocation.flags.restriction()?;
-            Preset::selected(restriction.selector.as_ref(), paths)?;
-            let (token, secret) = Token::generate(&name, admin, restriction);
-            Tokens::update(paths, |stored| {
-                if stored.tokens.iter().any(|token| token.name == name) {
-                    return Err(Error::usage(format!("There is already a token `{name}`."))
-                        .command(format!("token revoke {name}")));
-                }
-                stored.tokens.push(token);
-                Ok(())
-            })?;
-            console::print(&secret)
-        }
-        TokenCommand::List { format } => {
-            let row = |token: &Token| {
-                let limits: Vec<_> = token
-                    .restriction
-                    .parameters()
-                    .map(|(name, value)| format!("{name}={value}"))
-                    .collect();
-                json!({ "token": token.name, "admin": token.admin, "limits": limits.join(" "), "created": token.created_at })
-            };
-            console::print_records(
-                json!({ "tokens": Tokens::read(paths)?.tokens.iter().map(row).collect::<Vec<_>>() }),
-                format,
-            )
-        }
-        TokenCommand::Revoke { name } => {
-            Tokens::update(paths, |stored| {
-                let at = stored.tokens.iter().position(|token| token.name == name);
-                at.map(|at| stored.tokens.remove(at)).ok_or_else(|| {
-                    Error::usage(format!("There is no token `{name}`.")).command("token list")
-                })
-            })?;
-            console::print(&format!("Revoked the token {name}."))
-        }
+        TokenCommand::Create { name, admin } => create(invocation, &name, admin),
+        TokenCommand::List { format } => list(&invocation.paths, format),
+        TokenCommand::Revoke { name } => revoke(&invocation.paths, &name),
     }
+}
+
+fn create(invocation: &Invocation, name: &str, admin: bool) -> Result<()> {
+    check_name(name)?;
+    let restriction = invocation.flags.restriction()?;
+    // A missing preset or an invalid filter is refused now, rather than when the token is used.
+    Preset::selected(restriction.selector.as_ref(), &invocation.paths)?;
+    let (token, secret) = Token::generate(name, admin, restriction);
+    Tokens::update(&invocation.paths, |stored| {
+        if stored.tokens.iter().any(|token| token.name == name) {
+            return Err(Error::usage(format!("There is already a token `{name}`."))
+                .command(format!("token revoke {name}")));
+        }
+        stored.tokens.push(token);
+        Ok(())
+    })?;
+    console::print(&secret)
+}
+
+fn list(paths: &Paths, format: Format) -> Result<()> {
+    let mut rows = Vec::new();
+    for token in Tokens::read(paths)?.tokens {
+        let limits: Vec<_> = token
+            .restriction
+            .parameters()
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect();
+        rows.push(json!({
+            "token": token.name,
+            "admin": token.admin,
+            "limits": limits.join(" "),
+            "created": token.created_at,
+        }));
+    }
+    console::print_records(json!({ "tokens": rows }), format)
+}
+
+fn revoke(paths: &Paths, name: &str) -> Result<()> {
+    Tokens::update(paths, |stored| {
+        let Some(at) = stored.tokens.iter().position(|token| token.name == name) else {
+            return Err(Error::usage(format!("There is no token `{name}`.")).command("token list"));
+        };
+        stored.tokens.remove(at);
+        Ok(())
+    })?;
+    console::print(&format!("Revoked the token {name}."))
 }

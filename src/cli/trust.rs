@@ -1,4 +1,4 @@
-//! `trust`: a project's own servers run only after their user has seen what they would run.
+//! `trust`: shows what a project's own servers would run, and asks before allowing them.
 
 use clap::Args;
 
@@ -23,30 +23,39 @@ pub fn trust(invocation: &Invocation, args: TrustArgs) -> Result<()> {
     let root = invocation.caller()?.environment.directory().to_owned();
     let path = root.join(project::SERVERS_FILE);
     if args.revoke {
-        Trust::update(&invocation.paths, |trust| Ok(trust.projects.remove(&root)))?;
+        Trust::update(&invocation.paths, |trust| {
+            trust.projects.remove(&root);
+            Ok(())
+        })?;
         return console::print(&format!("{} is no longer trusted.", path.display()));
     }
-    let document = Document::read(&path)?.ok_or_else(|| {
-        Error::failed(format!("There is no {}.", path.display()))
-            .advice("Run this inside a project that has one.")
-    })?;
+    let Some(document) = Document::read(&path)? else {
+        return Err(Error::failed(format!("There is no {}.", path.display()))
+            .advice("Run this inside a project that has one."));
+    };
+    // An invalid file is refused before the user is asked about it.
     Config::from(&document, None)?;
-    // Nothing is masked or summarised: a variable such as NODE_OPTIONS can run code as well as a command can.
-    let entries = dialect::servers(&document, None)?
-        .into_iter()
-        .map(|found| format!("\n  {}: {}", found.name, found.fields));
-    let defaults = document
-        .value
-        .get("serverDefaults")
-        .map(|defaults| format!("\n  for each of them: {defaults}"));
-    console::print(&format!(
-        "{} would run these, with your permissions and any variables that they name:{}",
-        path.display(),
-        entries.chain(defaults).collect::<String>()
-    ))?;
+    console::print(&what_would_run(&document)?)?;
     dialogue::agree("Trust them?", args.yes)?;
     Trust::update(&invocation.paths, |trust| {
-        Ok(trust.projects.insert(root, project::digest(&document)))
+        trust.projects.insert(root, project::digest(&document));
+        Ok(())
     })?;
     console::print("Trusted, until the file changes.")
+}
+
+/// Lists the file's servers in full. Nothing is masked or summarised, since a variable such as
+/// NODE_OPTIONS can run code just as a command can.
+fn what_would_run(document: &Document) -> Result<String> {
+    let mut text = format!(
+        "{} would run these, with your permissions and any variables that they name:",
+        document.path.display()
+    );
+    for found in dialect::servers(document, None)? {
+        text += &format!("\n  {}: {}", found.name, found.fields);
+    }
+    if let Some(defaults) = document.value.get("serverDefaults") {
+        text += &format!("\n  for each of them: {defaults}");
+    }
+    Ok(text)
 }

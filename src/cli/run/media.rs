@@ -1,7 +1,7 @@
-//! Saves images, audio and blobs, so that base64 never lands in text.
+//! Saves images, audio and blobs to files, so that their base64 is never printed as text.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
@@ -13,8 +13,9 @@ use crate::limits;
 use crate::os::files;
 use crate::render::result::label;
 
-/// A backend picks from these, and so can name no path and no executable.
-const ENDINGS: &[(&str, &str)] = &[
+/// The file extension for each MIME type. A backend can only pick from these, so it cannot choose a
+/// path or make a file that looks executable.
+const EXTENSIONS: &[(&str, &str)] = &[
     ("image/png", "png"),
     ("image/jpeg", "jpg"),
     ("image/gif", "gif"),
@@ -31,6 +32,7 @@ const ENDINGS: &[(&str, &str)] = &[
     ("text/plain", "txt"),
 ];
 
+/// The folders that media are saved in: the one from `--output-dir`, if any, and one in the cache.
 pub struct Media {
     chosen: Option<PathBuf>,
     default: PathBuf,
@@ -44,7 +46,7 @@ impl Media {
         }
     }
 
-    /// What to print in the block's place. If the chosen folder fails, the tool has run all the same, so the default one is tried.
+    /// Saves a block's data, and returns the text to print in the block's place.
     pub fn save(&self, block: &Block, tool: &str) -> String {
         let label = label(block);
         let Some(encoded) = block.base64() else {
@@ -57,50 +59,59 @@ impl Media {
         let Ok(bytes) = STANDARD_NO_PAD.decode(encoded) else {
             return format!("{label} not saved: its data is not base64");
         };
-        let ending = ENDINGS
-            .iter()
-            .find(|(kind, _)| {
-                block
-                    .field("mimeType")
-                    .is_some_and(|own| own.starts_with(kind))
-            })
-            .map_or("bin", |(_, ending)| ending);
         let stem: String = tool
             .chars()
             .filter(|character| character.is_ascii_alphanumeric() || *character == '_')
             .take(40)
             .collect();
-        let attempt = |folder: &PathBuf| {
-            write(folder, &stem, ending, &bytes)
+        match self.store(&stem, extension(block), &bytes) {
+            Some(path) => format!("{label} {}", path.display()),
+            None => format!("{label} not saved"),
+        }
+    }
+
+    /// Writes a file to the chosen folder. If that fails it tries the default one, since the tool
+    /// has already run and its data would otherwise be lost.
+    fn store(&self, stem: &str, extension: &str, bytes: &[u8]) -> Option<PathBuf> {
+        let try_in = |folder: &Path| {
+            write_new(folder, stem, extension, bytes)
                 .inspect_err(|error| console::note(&format!("toolspan: {error}")))
                 .ok()
         };
-        let saved = self.chosen.as_ref().and_then(attempt).or_else(|| {
-            files::prune(
-                &self.default,
-                |_| true,
-                limits::SAVED_AGE,
-                limits::SAVED_BYTES,
-            );
-            attempt(&self.default)
-        });
-        saved.map_or_else(
-            || format!("{label} not saved"),
-            |path| format!("{label} {}", path.display()),
-        )
+        if let Some(chosen) = &self.chosen
+            && let Some(path) = try_in(chosen)
+        {
+            return Some(path);
+        }
+        files::prune(
+            &self.default,
+            |_| true,
+            limits::SAVED_AGE,
+            limits::SAVED_BYTES,
+        );
+        try_in(&self.default)
     }
 }
 
-/// Never over an existing file.
-fn write(folder: &PathBuf, stem: &str, ending: &str, bytes: &[u8]) -> Result<PathBuf> {
+fn extension(block: &Block) -> &'static str {
+    let mime_type = block.field("mimeType").unwrap_or_default();
+    EXTENSIONS
+        .iter()
+        .find(|(known, _)| mime_type.starts_with(known))
+        .map_or("bin", |(_, extension)| extension)
+}
+
+/// Writes a file with a random part in its name, so that it never replaces an existing one.
+fn write_new(folder: &Path, stem: &str, extension: &str, bytes: &[u8]) -> Result<PathBuf> {
     files::create_private_dir(folder)?;
-    let write = || {
+    let write = || -> std::io::Result<PathBuf> {
         let (mut file, path) = tempfile::Builder::new()
             .prefix(&format!("{stem}-"))
-            .suffix(&format!(".{ending}"))
+            .suffix(&format!(".{extension}"))
             .tempfile_in(folder)?
             .keep()?;
-        file.write_all(bytes).map(|()| path)
+        file.write_all(bytes)?;
+        Ok(path)
     };
     write().map_err(|error| Error::file("write to", folder, error))
 }

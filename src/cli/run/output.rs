@@ -1,4 +1,4 @@
-//! A result as the shell prints it.
+//! Renders the output of `run` for the shell.
 
 use std::path::PathBuf;
 
@@ -32,6 +32,7 @@ pub enum ResultFormat {
 }
 
 impl OutputArgs {
+    /// Returns the format that was asked for, with `--raw` counting as JSON.
     pub fn format(&self) -> Option<ResultFormat> {
         if self.raw {
             Some(ResultFormat::Json)
@@ -41,6 +42,8 @@ impl OutputArgs {
     }
 }
 
+/// Renders an output in the chosen format. The formats that show text save any media to files.
+/// `max_chars` is the limit for the compact format.
 pub fn rendered(
     invocation: &Invocation,
     output: &Output,
@@ -49,41 +52,44 @@ pub fn rendered(
 ) -> String {
     let media = Media::new(options.output_dir.clone(), &invocation.paths);
     let stand_in = |block: &Block| media.save(block, &output.tool.tool);
-    // A result that is only structured has no blocks to print.
-    let or_data = |text: String| {
-        if text.is_empty() && output.result.structure("") == Structure::Extra && !output.selected {
-            result::data(&output.result).to_string()
-        } else {
-            text
-        }
-    };
     match options.format() {
         None => result::default(output, stand_in),
         Some(ResultFormat::Json) => result::data(&output.result).pretty(),
         Some(ResultFormat::Toon) => render::toon(&result::data(&output.result)),
-        Some(ResultFormat::Text) => or_data(result::blocks(&output.result, stand_in)),
+        Some(ResultFormat::Text) => as_text(output, stand_in),
         Some(ResultFormat::Compact) => {
-            let text = or_data(result::blocks(&output.result, stand_in));
-            // Text that could not be saved is not cut. A notice has said so.
-            let is_unsaved =
-                output.saved.is_none() && output.result.text().chars().nth(max_chars).is_some();
-            let cut = result::compact(
-                &text,
-                if is_unsaved { 0 } else { max_chars },
-                output.saved.as_ref(),
-            );
-            if let Some(saved) = output
-                .saved
-                .as_ref()
-                .filter(|saved| cut != text && !cut.contains(&saved.handle))
-            {
-                console::note(&format!(
-                    "toolspan: all {} bytes are saved. Run {}.",
-                    saved.bytes,
-                    invocation.voice().inspect(&saved.handle)
-                ));
-            }
-            cut
+            compacted(invocation, output, as_text(output, stand_in), max_chars)
         }
     }
+}
+
+/// Returns the text of the blocks. A result that has only structured content is shown as JSON.
+fn as_text(output: &Output, stand_in: impl FnMut(&Block) -> String) -> String {
+    let text = result::blocks(&output.result, stand_in);
+    if text.is_empty() && output.result.structure("") == Structure::Extra && !output.selected {
+        return result::data(&output.result).to_string();
+    }
+    text
+}
+
+/// Cuts `text` to `max_chars`. If that leaves no room to name the saved result, a note on stderr
+/// names it.
+fn compacted(invocation: &Invocation, output: &Output, text: String, max_chars: usize) -> String {
+    // A long result that could not be saved is not cut, since the rest would be lost. A notice has
+    // already told the user.
+    if output.saved.is_none() && output.result.text().chars().nth(max_chars).is_some() {
+        return text;
+    }
+    let cut = result::compact(&text, max_chars, output.saved.as_ref());
+    if let Some(saved) = &output.saved
+        && cut != text
+        && !cut.contains(&saved.handle)
+    {
+        let inspect = invocation.voice().inspect(&saved.handle);
+        console::note(&format!(
+            "toolspan: all {} bytes are saved. Run {inspect}.",
+            saved.bytes
+        ));
+    }
+    cut
 }
