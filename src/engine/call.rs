@@ -28,6 +28,12 @@ const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 
 /// Makes a call. Every error says how far the call got.
 pub async fn run(context: Context, mut call: Call, dispatch: &Arc<Dispatch>) -> Result<Reply> {
+    if [call.options.timeout, call.options.deadline].contains(&Some(0)) {
+        let error = Error::usage("A timeout or a deadline must be at least 1 ms.");
+        return Err(error
+            .advice("Raise it, or leave it out.")
+            .delivered(Delivery::NotSent));
+    }
     let of_entry = context
         .entry(&call.tool.server)
         .and_then(|entry| entry.deadline());
@@ -50,9 +56,11 @@ pub async fn run(context: Context, mut call: Call, dispatch: &Arc<Dispatch>) -> 
         None => progress.drive().await,
         Some(deadline) => match timeout(deadline, progress.drive()).await {
             Ok(ended) => ended,
-            Err(_) => {
-                Err(past_deadline(&progress.call.tool, deadline).delivered(dispatch.withdraw()))
-            }
+            Err(_) => Err(past_deadline(
+                &progress.call.tool,
+                deadline,
+                dispatch.withdraw(),
+            )),
         },
     };
     match ended? {
@@ -369,12 +377,17 @@ async fn finish(
     Ok(output)
 }
 
-fn past_deadline(tool: &ToolRef, deadline: Duration) -> Error {
+fn past_deadline(tool: &ToolRef, deadline: Duration, delivery: Delivery) -> Error {
     let message = format!(
         "The call to {tool} did not end within its deadline of {} ms.",
         deadline.as_millis()
     );
+    let advice = match delivery {
+        Delivery::NotSent => "To allow longer, raise the deadline.",
+        _ => "Check whether it took effect. To allow longer, raise the deadline.",
+    };
     Code::RequestTimeout
         .because(message)
-        .advice("Check whether it took effect. To allow longer, raise the deadline.")
+        .advice(advice)
+        .delivered(delivery)
 }

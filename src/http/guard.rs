@@ -112,7 +112,7 @@ impl IntoResponse for Refusal {
 impl Guard {
     pub fn new(service: Arc<Service>) -> Self {
         let anonymous = Account::new(service.anonymous.clone(), Privilege::Call).into();
-        let accounts = read_accounts(&service).into();
+        let accounts = read_accounts(&service, &HashMap::new()).into();
         Self {
             service,
             anonymous,
@@ -130,7 +130,7 @@ impl Guard {
         }
         let mut accounts = lock(&self.accounts);
         if !accounts.stamps.are_current() {
-            *accounts = read_accounts(&self.service);
+            *accounts = read_accounts(&self.service, &accounts.by_digest);
         }
         accounts
             .by_digest
@@ -177,22 +177,23 @@ impl Guard {
     }
 }
 
-fn read_accounts(service: &Service) -> Accounts {
+/// Reads the tokens. One that is `known` keeps what it has used of its share.
+fn read_accounts(service: &Service, known: &HashMap<String, Arc<Account>>) -> Accounts {
     let paths = service.face.engine.paths();
     let stamps = Stamps::of([Tokens::path(paths)]);
     let stored = Tokens::read(paths)
         .inspect_err(|error| tracing::error!(%error, "no token is accepted"))
         .unwrap_or_default();
-    let account = |token: &Token| {
-        (
-            token.sha256.clone(),
-            Account::of_token(token, &service.anonymous).into(),
-        )
-    };
-    Accounts {
-        stamps,
-        by_digest: stored.tokens.iter().map(account).collect(),
+    let mut by_digest = HashMap::new();
+    for token in stored.tokens {
+        let mut account = Account::of_token(&token, &service.anonymous);
+        if let Some(known) = known.get(&token.sha256) {
+            account.requests = known.requests.clone();
+            account.quota = known.quota.clone();
+        }
+        by_digest.insert(token.sha256, account.into());
     }
+    Accounts { stamps, by_digest }
 }
 
 /// Lets a request through with a [`Pass`], or refuses it.
