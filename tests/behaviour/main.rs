@@ -5,12 +5,20 @@ mod support;
 
 mod backends;
 mod config;
+mod delivery;
 mod docs;
+mod edits;
+mod engine;
 mod eof;
 mod http;
 mod import;
 mod inspect;
+mod log;
+mod lost_requests;
 mod mcp_face;
+#[cfg(target_os = "linux")]
+mod memory;
+mod neighbours;
 mod oauth;
 mod one_mcp;
 mod parity;
@@ -24,3 +32,4 @@ mod saved;
 mod search;
 mod setup;
 mod soak;
+mod stalls;

@@ -23,6 +23,7 @@ pub struct Site {
     pub grants: oauth::Grants,
     sessions: Mutex<HashSet<String>>,
     issued: AtomicU64,
+    calls: AtomicU64,
     long_stream: Mutex<Option<mpsc::UnboundedSender<Vec<u8>>>>,
 }
 
@@ -33,14 +34,14 @@ pub async fn serve(server: &Arc<Server>, port: u16) {
         .unwrap();
     let base = format!("http://{}", listener.local_addr().unwrap());
     println!("{base}");
-    let (grants, sessions, issued, long_stream) = Default::default();
     let site = Arc::new(Site {
         server: server.clone(),
         base,
-        grants,
-        sessions,
-        issued,
-        long_stream,
+        grants: oauth::Grants::default(),
+        sessions: Mutex::default(),
+        issued: AtomicU64::default(),
+        calls: AtomicU64::default(),
+        long_stream: Mutex::default(),
     });
     let routes = Router::new()
         .route("/mcp", post(streamable))
@@ -87,13 +88,11 @@ fn answer_into(site: &Site, message: Message, events: mpsc::UnboundedSender<Vec<
 }
 
 async fn streamable(State(site): State<Arc<Site>>, headers: HeaderMap, body: String) -> Response {
-    let (server, message) = (&site.server, Message::parse(body));
+    let server = &site.server;
+    let message = Message::parse(body);
     let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
-    if let Some(refusal) = server
-        .options
-        .oauth
-        .then(|| oauth::refusal(&site, header("authorization")))
-        .flatten()
+    if server.options.oauth
+        && let Some(refusal) = oauth::refusal(&site, header("authorization"))
     {
         return refusal;
     }
@@ -118,19 +117,25 @@ async fn streamable(State(site): State<Arc<Site>>, headers: HeaderMap, body: Str
             .map(|(name, value)| (name.to_string(), json!(value.to_str().ok())))
             .collect();
         server.journal(json!({ "event": "headers", "headers": seen }));
-        if server.has(Fault::ExpireSessions) {
+        let number = site.calls.fetch_add(1, Ordering::Relaxed) + 1;
+        let is_refused = server
+            .options
+            .refuse_every
+            .is_some_and(|every| number.is_multiple_of(every));
+        if is_refused || server.has(Fault::ExpireSessions) {
             site.sessions.lock().unwrap().clear();
         }
-        if let Some(status) = server.options.status {
-            let error = server
-                .handle(&message, &|_| {})
-                .filter(|_| message.params.name == "rpc_error");
-            return (
-                StatusCode::from_u16(status).unwrap(),
-                error.unwrap_or_default(),
-            )
-                .into_response();
+        if is_refused {
+            return run_then_answer(server, &message, 404);
         }
+        if let Some(status) = server.options.status {
+            return run_then_answer(server, &message, status);
+        }
+    }
+    if message.method == "ping"
+        && let Some(status) = server.options.ping_status
+    {
+        return run_then_answer(server, &message, status);
     }
     if message.method == "subscriptions/listen" {
         let (sender, events) = mpsc::unbounded_channel();
@@ -155,6 +160,17 @@ async fn streamable(State(site): State<Arc<Site>>, headers: HeaderMap, body: Str
         (Some(answer), None) => ([("content-type", "application/json")], answer).into_response(),
         (None, _) => StatusCode::ACCEPTED.into_response(),
     }
+}
+
+/// Handles a message, and then answers with `status`. Only an error is passed on as the body.
+fn run_then_answer(server: &Server, message: &Message, status: u16) -> Response {
+    let mut body = server.handle(message, &|_| {}).unwrap_or_default();
+    if message.method != "ping" && message.params.name != "rpc_error" {
+        body.clear();
+    }
+    // A client that follows a redirect comes straight back.
+    let headers = [("location", "/mcp")];
+    (StatusCode::from_u16(status).unwrap(), headers, body).into_response()
 }
 
 async fn open_legacy(State(site): State<Arc<Site>>) -> Response {

@@ -7,9 +7,9 @@ mod protocol;
 mod tools;
 
 use std::io::{BufRead, BufReader, BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::Parser;
 use protocol::{Message, Server};
@@ -47,6 +47,12 @@ pub struct Options {
     /// Journal each call, then answer with this status
     #[arg(long)]
     status: Option<u16>,
+    /// Run every call, but after one in this many end all sessions and answer 404
+    #[arg(long)]
+    refuse_every: Option<u64>,
+    /// Answer each ping with "Method not found", under this status
+    #[arg(long)]
+    ping_status: Option<u16>,
     #[arg(long)]
     oauth: bool,
 }
@@ -64,6 +70,8 @@ pub enum Fault {
     /// Ignores SIGTERM and the end of stdin, and has a child that does the same.
     Stubborn,
     ExpireSessions,
+    /// Says that its tools have changed after every listing.
+    AnnounceAfterListing,
 }
 
 /// A failed test must leave nothing behind for long.
@@ -91,15 +99,8 @@ pub fn serve(options: Options) {
     if server.has(Fault::ExitAtStart) {
         std::process::exit(7);
     }
-    let start = std::time::Instant::now();
-    while server
-        .options
-        .start_when
-        .as_ref()
-        .is_some_and(|file| !file.exists())
-        && start.elapsed() < LONGEST_HANG
-    {
-        std::thread::sleep(Duration::from_millis(10));
+    if let Some(file) = &server.options.start_when {
+        wait_for_file(file);
     }
     match server.options.http {
         Some(port) => http::serve(&server, port),
@@ -107,6 +108,13 @@ pub fn serve(options: Options) {
     }
     if server.has(Fault::Stubborn) {
         std::thread::sleep(LONGEST_HANG);
+    }
+}
+
+fn wait_for_file(file: &Path) {
+    let start = Instant::now();
+    while !file.exists() && start.elapsed() < LONGEST_HANG {
+        std::thread::sleep(Duration::from_millis(10));
     }
 }
 
@@ -125,13 +133,12 @@ fn serve_stdio(server: &Arc<Server>) {
             .iter()
             .try_for_each(|part| stdout.write_all(part))
     };
-    let (mut stdin, mut line) = (
-        BufReader::with_capacity(1 << 16, std::io::stdin()),
-        String::new(),
-    );
+    let mut stdin = BufReader::with_capacity(1 << 16, std::io::stdin());
+    let mut line = String::new();
     while stdin.read_line(&mut line).is_ok_and(|length| length > 0) {
         let message = Message::parse(std::mem::take(&mut line));
-        let (server, own) = (server.clone(), stdout.clone());
+        let server = server.clone();
+        let own = stdout.clone();
         let send = move |line: &[u8]| {
             let mut stdout = own.lock().unwrap();
             let _ = write(&mut stdout, line).and_then(|()| stdout.flush());
@@ -140,6 +147,9 @@ fn serve_stdio(server: &Arc<Server>) {
             std::thread::spawn(move || server.handle(&message, &send).map(|answer| send(&answer)));
         } else if let Some(answer) = server.handle(&message, &send) {
             let _ = write(&mut stdout.lock().unwrap(), &answer);
+            if message.method == "tools/list" && server.has(Fault::AnnounceAfterListing) {
+                send(&protocol::tools_changed());
+            }
         }
         // Answers to requests that came together leave together.
         if stdin.buffer().is_empty() {

@@ -76,9 +76,8 @@ async fn metadata(State(site): Shared) -> Json<Value> {
 }
 
 async fn token(State(site): Shared, Form(form): Form<Fields>) -> Response {
-    let (grants, has) = (&site.grants, |key: &str, value: &str| {
-        form.get(key).is_some_and(|given| given == value)
-    });
+    let grants = &site.grants;
+    let has = |key: &str, value: &str| form.get(key).is_some_and(|given| given == value);
     if grants.is_down.load(Relaxed) {
         return StatusCode::BAD_GATEWAY.into_response();
     }

@@ -94,16 +94,15 @@ impl Server {
                 json!({ "name": "malformed", "inputSchema": "no schema" }),
             );
         }
-        let (counter, cancelled, questions, made, is_initialized) = Default::default();
         Self {
             options,
             tools: tools.into(),
             instructions: catalog["instructions"].clone(),
-            counter,
-            cancelled,
-            questions,
-            made,
-            is_initialized,
+            counter: AtomicU64::default(),
+            cancelled: Mutex::default(),
+            questions: Mutex::default(),
+            made: Mutex::default(),
+            is_initialized: AtomicBool::default(),
         }
     }
 
@@ -166,50 +165,82 @@ impl Server {
     }
 
     fn answer(&self, message: &Message, send: Send) -> Answer {
-        let (params, capabilities) = (
-            &message.params,
-            json!({ "tools": { "listChanged": true }, "resources": {} }),
-        );
+        let params = &message.params;
+        let names_version = params.meta["io.modelcontextprotocol/protocolVersion"] == MODERN;
+        let is_initialized = self.is_initialized.load(Ordering::Relaxed);
         match message.method.as_str() {
             "initialize" if self.is_modern() => {
                 self.journal(json!({ "event": "detour" }));
                 Answer::Error(-32022, "Unsupported protocol version".into())
             }
-            "initialize" => {
-                self.is_initialized.store(true, Ordering::Relaxed);
-                let revision = self.options.revision.as_ref().unwrap_or(&params.protocol_version);
-                let info = json!({ "name": "test-server", "version": "1" });
-                let mut result = json!({ "protocolVersion": revision, "capabilities": capabilities, "serverInfo": info, "instructions": self.instructions });
-                result.as_object_mut().unwrap().retain(|_, value| !value.is_null());
-                result.into()
+            "initialize" => self.initialize(params),
+            _ if self.is_modern() && !names_version => {
+                Answer::Error(-32602, "No version in _meta".into())
             }
-            _ if self.is_modern() && params.meta["io.modelcontextprotocol/protocolVersion"] != MODERN => Answer::Error(-32602, "No version in _meta".into()),
-            "server/discover" if self.is_modern() => {
-                json!({ "resultType": "complete", "supportedVersions": [MODERN], "capabilities": capabilities, "ttlMs": 0, "cacheScope": "private" }).into()
-            }
-            "subscriptions/listen" if self.is_modern() => {
-                let params = json!({ "_meta": { "io.modelcontextprotocol/subscriptionId": message.id }, "notifications": { "toolsListChanged": true } });
-                send(&notification("notifications/subscriptions/acknowledged", &params));
-                self.journal(json!({ "event": "listen" }));
-                Answer::Silence
-            }
-            _ if self.has(Fault::DieOnUnknown) && !self.is_initialized.load(Ordering::Relaxed) => std::process::exit(1),
-            "ping" => json!({}).into(),
-            "tools/list" => self.page(params.cursor.as_ref().map_or(1, |cursor| cursor.parse().unwrap())),
+            "server/discover" if self.is_modern() => json!({
+                "resultType": "complete",
+                "supportedVersions": [MODERN],
+                "capabilities": capabilities(),
+                "ttlMs": 0,
+                "cacheScope": "private",
+            })
+            .into(),
+            "subscriptions/listen" if self.is_modern() => self.listen(message, send),
+            _ if self.has(Fault::DieOnUnknown) && !is_initialized => std::process::exit(1),
+            "ping" if self.options.ping_status.is_none() => json!({}).into(),
+            "tools/list" => self.page(
+                params
+                    .cursor
+                    .as_ref()
+                    .map_or(1, |cursor| cursor.parse().unwrap()),
+            ),
             "tools/call" => tools::call(self, message, send),
-            "resources/read" => json!({ "contents": [{ "uri": params.uri, "text": format!("the body of {}", params.uri) }] }).into(),
+            "resources/read" => {
+                self.journal(json!({ "event": "read" }));
+                let text = format!("the body of {}", params.uri);
+                json!({ "contents": [{ "uri": params.uri, "text": text }] }).into()
+            }
             _ if self.has(Fault::SilentOnUnknown) => Answer::Silence,
             _ => Answer::Error(-32601, "Method not found".into()),
         }
+    }
+
+    fn initialize(&self, params: &Params) -> Answer {
+        self.is_initialized.store(true, Ordering::Relaxed);
+        let revision = self.options.revision.as_ref();
+        let mut result = json!({
+            "protocolVersion": revision.unwrap_or(&params.protocol_version),
+            "capabilities": capabilities(),
+            "serverInfo": { "name": "test-server", "version": "1" },
+        });
+        if !self.instructions.is_null() {
+            result["instructions"] = self.instructions.clone();
+        }
+        result.into()
+    }
+
+    fn listen(&self, message: &Message, send: Send) -> Answer {
+        let params = json!({
+            "_meta": { "io.modelcontextprotocol/subscriptionId": message.id },
+            "notifications": { "toolsListChanged": true },
+        });
+        send(&notification(
+            "notifications/subscriptions/acknowledged",
+            &params,
+        ));
+        self.journal(json!({ "event": "listen" }));
+        Answer::Silence
     }
 
     fn page(&self, number: usize) -> Answer {
         if self.options.fail_page == Some(number) {
             return Answer::Error(-32603, format!("page {number} is broken"));
         }
+        self.journal(json!({ "event": "list" }));
         let tools = self.tools.lock().unwrap();
         let size = self.options.page_size.unwrap_or(tools.len());
-        let mut page = json!({ "tools": tools.iter().skip((number - 1) * size).take(size).collect::<Vec<_>>() });
+        let rows: Vec<_> = tools.iter().skip((number - 1) * size).take(size).collect();
+        let mut page = json!({ "tools": rows });
         if self.has(Fault::RepeatCursor) {
             page["nextCursor"] = json!("2");
         } else if self.has(Fault::EndlessPages) || number * size < tools.len() {
@@ -217,6 +248,14 @@ impl Server {
         }
         page.into()
     }
+}
+
+fn capabilities() -> Value {
+    json!({ "tools": { "listChanged": true }, "resources": {} })
+}
+
+pub fn tools_changed() -> Vec<u8> {
+    notification("notifications/tools/list_changed", &json!({}))
 }
 
 pub fn notification(method: &str, params: &Value) -> Vec<u8> {

@@ -5,10 +5,14 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::protocol::{Answer, Message, Send, Server, notification};
+use super::protocol::{Answer, Message, Send, Server, notification, tools_changed};
 
 fn tool(name: &str, description: &str, required: &[&str], properties: Value) -> Value {
-    json!({ "name": name, "description": description, "inputSchema": { "type": "object", "properties": properties, "required": required } })
+    json!({
+        "name": name,
+        "description": description,
+        "inputSchema": { "type": "object", "properties": properties, "required": required },
+    })
 }
 
 pub fn numbered(number: usize) -> Value {
@@ -21,24 +25,42 @@ pub fn numbered(number: usize) -> Value {
 }
 
 pub fn built_in() -> Vec<Value> {
-    let (text, count) = (json!({ "type": "string" }), json!({ "type": "integer" }));
+    let text = json!({ "type": "string" });
+    let count = json!({ "type": "integer" });
     let hinted = |mut tool: Value, hint: &str| {
         tool["annotations"] = json!({ hint: true });
         tool
     };
-    let edit = json!({ "type": "object", "properties": { "oldText": { "type": "string", "description": "What to replace" }, "newText": text }, "required": ["oldText"] });
-    let typed = json!({
-        "label": text, "count": count, "ratio": { "type": "number" }, "dryRun": { "type": "boolean", "default": false },
-        "edits": { "type": "array", "items": edit }, "ids": { "type": "array", "items": count }, "mode": { "enum": ["fast", "safe"] },
-        "headers": { "type": "object", "properties": { "name": text }, "additionalProperties": text },
+    let edit = json!({
+        "type": "object",
+        "properties": {
+            "oldText": { "type": "string", "description": "What to replace" },
+            "newText": text,
+        },
+        "required": ["oldText"],
     });
+    let typed = json!({
+        "label": text,
+        "count": count,
+        "ratio": { "type": "number" },
+        "dryRun": { "type": "boolean", "default": false },
+        "edits": { "type": "array", "items": edit },
+        "ids": { "type": "array", "items": count },
+        "mode": { "enum": ["fast", "safe"] },
+        "headers": {
+            "type": "object",
+            "properties": { "name": text },
+            "additionalProperties": text,
+        },
+    });
+    let words = json!({ "type": "string", "description": "What to say", "x-mcp-header": "Text" });
     vec![
         hinted(
             tool(
                 "echo",
                 "Return the text.",
                 &["text"],
-                json!({ "text": { "type": "string", "description": "What to say", "x-mcp-header": "Text" } }),
+                json!({ "text": words }),
             ),
             "readOnlyHint",
         ),
@@ -141,19 +163,14 @@ fn text(text: &str) -> Answer {
 }
 
 pub fn call(server: &Server, message: &Message, send: Send) -> Answer {
-    let (name, spelled) = (
-        message.params.name.as_str(),
-        message
-            .params
-            .arguments
-            .as_ref()
-            .map_or("{}", |raw| raw.get()),
-    );
+    let name = message.params.name.as_str();
+    let spelled = message
+        .params
+        .arguments
+        .as_ref()
+        .map_or("{}", |raw| raw.get());
     let arguments: Value = serde_json::from_str(spelled).unwrap_or_default();
-    let (given, number) = (
-        arguments["text"].as_str().unwrap_or("failed on purpose"),
-        |key: &str| arguments[key].as_u64().unwrap_or(3),
-    );
+    let given = arguments["text"].as_str().unwrap_or("failed on purpose");
     if server.options.journal.is_some() && message.params.request_state.is_none() {
         server.journal(json!({ "event": "call", "tool": name, "label": arguments["label"] }));
     }
@@ -179,7 +196,7 @@ pub fn call(server: &Server, message: &Message, send: Send) -> Answer {
         "sleep" => sleep(
             server,
             message,
-            Duration::from_millis(number("ms")),
+            Duration::from_millis(arguments["ms"].as_u64().unwrap_or(3)),
             &arguments,
             send,
         ),
@@ -194,20 +211,23 @@ pub fn call(server: &Server, message: &Message, send: Send) -> Answer {
                 &[],
                 json!({}),
             ));
-            send(&notification(
-                "notifications/tools/list_changed",
-                &json!({}),
-            ));
+            send(&tools_changed());
             text("added")
         }
         "env" => {
             let variables: serde_json::Map<_, _> = std::env::vars()
                 .map(|(name, value)| (name, value.into()))
                 .collect();
-            text(&json!({ "env": variables, "cwd": std::env::current_dir().unwrap(), "args": std::env::args().skip(1).collect::<Vec<_>>() }).to_string())
+            let cwd = std::env::current_dir().unwrap();
+            let args: Vec<_> = std::env::args().skip(1).collect();
+            text(&json!({ "env": variables, "cwd": cwd, "args": args }).to_string())
         }
         "counter" => text(&(server.counter.fetch_add(1, Ordering::Relaxed) + 1).to_string()),
-        "ask" => ask(server, message, send),
+        "ask" => ask(server, message, &arguments, send),
+        "mutter" => {
+            eprintln!("{given}");
+            text("muttered")
+        }
         _ => text(spelled),
     }
 }
@@ -255,7 +275,8 @@ fn sleep(
     arguments: &Value,
     send: Send,
 ) -> Answer {
-    let (start, mut step) = (Instant::now(), 0);
+    let start = Instant::now();
+    let mut step = 0;
     while start.elapsed() < length
         && !arguments["until"]
             .as_str()
@@ -271,7 +292,12 @@ fn sleep(
         }
         step += 1;
         if arguments["progress"] == true {
-            let progress = json!({ "progressToken": message.params.meta["progressToken"], "progress": step, "total": 1000, "message": "dozing" });
+            let progress = json!({
+                "progressToken": message.params.meta["progressToken"],
+                "progress": step,
+                "total": 1000,
+                "message": "dozing",
+            });
             send(&notification("notifications/progress", &progress));
         }
         std::thread::sleep(Duration::from_millis(20));
@@ -279,26 +305,55 @@ fn sleep(
     text("slept")
 }
 
-fn ask(server: &Server, message: &Message, send: Send) -> Answer {
-    let form = json!({ "type": "object", "properties": { "name": { "type": "string" }, "age": { "type": "integer", "default": 30 } }, "required": ["name"] });
-    let mut question = json!({ "method": "elicitation/create", "params": { "message": "Who are you?", "requestedSchema": form } });
-    match message.params.request_state.as_deref() {
-        Some("asked") => text(&message.params.input_responses["who"].to_string()),
-        _ if server.is_modern() => {
-            json!({ "resultType": "input_required", "inputRequests": { "who": question }, "requestState": "asked" })
-                .into()
-        }
-        _ => {
-            let (id, (sender, answer)) = (format!("question-{}", message.id), std::sync::mpsc::channel());
-            server.questions.lock().unwrap().insert(id.clone(), sender);
-            (question["jsonrpc"], question["id"]) = (json!("2.0"), json!(id));
-            send(question.to_string().as_bytes());
-            if message.params.arguments.as_ref().is_some_and(|arguments| arguments.get().contains("ping")) {
-                // Apart from the question, so that the client is already busy with that.
-                std::thread::sleep(Duration::from_millis(50));
-                send(br#"{"jsonrpc":"2.0","id":"ping","method":"ping"}"#);
-            }
-            text(&answer.recv_timeout(super::LONGEST_HANG).unwrap_or_default().to_string())
-        }
+fn question() -> Value {
+    let form = json!({
+        "type": "object",
+        "properties": { "name": { "type": "string" }, "age": { "type": "integer", "default": 30 } },
+        "required": ["name"],
+    });
+    json!({
+        "method": "elicitation/create",
+        "params": { "message": "Who are you?", "requestedSchema": form },
+    })
+}
+
+/// Asks for a name, and returns the answer. With `againWhen`, it asks a second time once that file
+/// exists, whatever became of the call.
+fn ask(server: &Server, message: &Message, arguments: &Value, send: Send) -> Answer {
+    if message.params.request_state.as_deref() == Some("asked") {
+        return text(&message.params.input_responses["who"].to_string());
     }
+    if server.is_modern() {
+        return json!({
+            "resultType": "input_required",
+            "inputRequests": { "who": question() },
+            "requestState": "asked",
+        })
+        .into();
+    }
+    let mut answer = put_question(server, message, send);
+    if let Some(file) = arguments["againWhen"].as_str() {
+        super::wait_for_file(file.as_ref());
+        answer = put_question(server, message, send);
+        server.journal(json!({ "event": "second answer", "answer": answer }));
+    }
+    text(&answer.to_string())
+}
+
+/// Sends the question as a request of its own, and waits for the answer.
+fn put_question(server: &Server, message: &Message, send: Send) -> Value {
+    let id = format!("question-{}", message.id);
+    let (sender, answer) = std::sync::mpsc::channel();
+    server.questions.lock().unwrap().insert(id.clone(), sender);
+    let mut request = question();
+    request["jsonrpc"] = json!("2.0");
+    request["id"] = json!(id);
+    send(request.to_string().as_bytes());
+    let arguments = message.params.arguments.as_ref();
+    if arguments.is_some_and(|arguments| arguments.get().contains("ping")) {
+        // The ping comes apart from the question, so that the client is already busy with that.
+        std::thread::sleep(Duration::from_millis(50));
+        send(br#"{"jsonrpc":"2.0","id":"ping","method":"ping"}"#);
+    }
+    answer.recv_timeout(super::LONGEST_HANG).unwrap_or_default()
 }

@@ -44,17 +44,42 @@ pub fn signal(pid: u64, signal: rustix::process::Signal) {
         rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal);
 }
 
+/// Returns the letter by which `ps` gives a process's state.
+fn process_state(pid: u64) -> Option<u8> {
+    let output = Command::new("ps")
+        .args(["-o", "stat=", "-p", &pid.to_string()])
+        .output();
+    output.unwrap().stdout.trim_ascii().first().copied()
+}
+
 /// A zombie does not count: in a container there may be nobody to collect it.
 pub fn is_running(pid: u64) -> bool {
-    let state = Command::new("ps")
-        .args(["-o", "stat=", "-p", &pid.to_string()])
-        .output()
-        .unwrap()
-        .stdout;
-    state
-        .trim_ascii()
-        .first()
-        .is_some_and(|state| *state != b'Z')
+    process_state(pid).is_some_and(|state| state != b'Z')
+}
+
+/// Holds a process stopped until this is dropped.
+pub struct Frozen(u64);
+
+impl Frozen {
+    pub fn new(pid: u64) -> Self {
+        signal(pid, rustix::process::Signal::STOP);
+        eventually("it has stopped", || process_state(pid) == Some(b'T'));
+        Self(pid)
+    }
+}
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        signal(self.0, rustix::process::Signal::CONT);
+    }
+}
+
+/// Reads one figure of a process's memory, such as `RssAnon`, in kilobytes.
+#[cfg(target_os = "linux")]
+pub fn kilobytes(pid: u64, name: &str) -> usize {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find(|line| line.starts_with(name)).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse().unwrap()
 }
 
 pub struct Sandbox {
@@ -140,6 +165,20 @@ impl Sandbox {
 
     pub fn count(&self, kind: &str) -> usize {
         self.events(kind).len()
+    }
+
+    /// The `label` argument of each call that the backends have run, in order.
+    pub fn labels(&self) -> Vec<String> {
+        let calls = self.events("call");
+        calls
+            .iter()
+            .filter_map(|call| call["label"].as_str().map(String::from))
+            .collect()
+    }
+
+    /// The process id of the backend that started last.
+    pub fn backend_pid(&self) -> u64 {
+        self.events("start").pop().unwrap()["pid"].as_u64().unwrap()
     }
 
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
@@ -275,8 +314,16 @@ pub struct Service {
 }
 
 impl Service {
-    fn start(command: &mut Command) -> Self {
-        let (mut child, mut line) = (command.spawn().unwrap(), String::new());
+    /// Prepares a call over REST.
+    pub fn invocation(&self, body: &Value) -> reqwest::blocking::RequestBuilder {
+        http()
+            .post(format!("{}/api/v1/tool-invocations", self.base))
+            .json(body)
+    }
+
+    pub fn start(command: &mut Command) -> Self {
+        let mut child = command.spawn().unwrap();
+        let mut line = String::new();
         BufReader::new(child.stdout.take().unwrap())
             .read_line(&mut line)
             .unwrap();
