@@ -1,7 +1,7 @@
 //! A temporary home with a config, and commands that run in it.
 
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -10,9 +10,12 @@ use serde_json::{Value, json};
 use crate::client::Client;
 
 pub const TOOLSPAN: &str = env!("CARGO_BIN_EXE_toolspan");
+pub const CONFIG: &str = ".config/toolspan/mcp.json";
 
 pub struct Bench {
     home: tempfile::TempDir,
+    /// The toolspan binary that is measured.
+    build: PathBuf,
 }
 
 /// The native echo backend, as a command line.
@@ -26,12 +29,11 @@ pub fn backend() -> [String; 2] {
 impl Bench {
     /// The backend `demo`, and one that replays each server of `catalog`.
     pub fn new(catalog: &[Value], mut config: Value) -> Self {
-        let (bench, [program, role]) = (
-            Self {
-                home: tempfile::tempdir().unwrap(),
-            },
-            backend(),
-        );
+        let bench = Self {
+            home: tempfile::tempdir().unwrap(),
+            build: TOOLSPAN.into(),
+        };
+        let [program, role] = backend();
         if catalog.is_empty() || config["mcpServers"].is_object() {
             config["mcpServers"] = json!({ "demo": { "command": program, "args": [role] } });
         }
@@ -40,7 +42,7 @@ impl Bench {
             config["mcpServers"][server["name"].as_str().unwrap()] =
                 json!({ "command": program, "args": [role, "--catalog", file] });
         }
-        bench.write(".config/toolspan/mcp.json", &config);
+        bench.write(CONFIG, &config);
         bench.write(
             ".config/1mcp/mcp.json",
             &json!({ "mcpServers": config["mcpServers"] }),
@@ -61,15 +63,23 @@ impl Bench {
         Self::new(catalog, json!({ "mcpServers": {} }))
     }
 
+    /// Measures another binary instead. Call it before any command has run.
+    pub fn of_build(mut self, build: &Path) -> Self {
+        self.build = build.into();
+        self
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.home.path().join(name)
     }
 
+    /// Replaces a file in one step, as an editor would.
     pub fn write(&self, name: &str, value: &Value) -> PathBuf {
         let path = self.path(name);
-        std::fs::create_dir_all(path.parent().unwrap())
-            .and_then(|()| std::fs::write(&path, value.to_string()))
-            .unwrap();
+        let draft = path.with_extension("draft");
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&draft, value.to_string()).unwrap();
+        std::fs::rename(draft, &path).unwrap();
         path
     }
 
@@ -90,7 +100,7 @@ impl Bench {
     }
 
     pub fn toolspan(&self, arguments: &[&str]) -> Command {
-        self.command(TOOLSPAN, arguments)
+        self.command(&self.build, arguments)
     }
 
     pub fn run(&self, arguments: &[&str]) -> String {

@@ -44,7 +44,8 @@ fn generated(tools: usize) -> Vec<Value> {
         "order",
     ];
     let tool = |number: usize| {
-        let (verb, noun) = (VERBS[number % 7], NOUNS[number % 11]);
+        let verb = VERBS[number % 7];
+        let noun = NOUNS[number % 11];
         let schema = json!({ "type": "object", "properties": { "id": { "type": "string", "description": format!("Which {noun}") }, "limit": { "type": "integer" } } });
         json!({ "name": format!("{verb}_{noun}_{number}"), "description": format!("Use this to {verb} one {noun} of the collection number {number}."), "inputSchema": schema })
     };

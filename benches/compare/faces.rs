@@ -6,157 +6,199 @@ use serde_json::{Value, json};
 
 use crate::bench::{self, Bench};
 use crate::client::{self, Client, call};
-use crate::payloads::{self, Payload};
+use crate::payloads::{self, INVOKE, Payload};
 use crate::peers::{Daemon, Mcporter, Peers};
 use crate::times::{self, Round, Times};
 use crate::{Options, catalogs};
 
-const INVOKE: &str = "/api/v1/tool-invocations";
+/// The columns of [`Faces::rounds`].
+pub const FACES: [&str; 6] = [
+    "CLI",
+    "CLI, `--url`",
+    "stdio",
+    "stdio, saved",
+    "MCP over HTTP",
+    "REST",
+];
 
 pub fn measure(options: &Options, peers: &Peers) {
-    let (bench, [program, role]) = (
-        &Bench::with_demo(&catalogs::everyday(options)),
-        bench::backend(),
-    );
-    let web_backend = Daemon::start(|port| bench.command(&program, &[&role, "--http", port]));
-    bench.run(&["mcp", "add", "web", "--url", &web_backend.url("/mcp")]);
-    let (web, mut stdio) = (
-        Web::start(bench),
-        [
-            bench.client(&["--max-result-bytes", "0"]),
-            bench.client(&[]),
-        ],
-    );
-    bench.settle("lexical");
+    let bench = &Bench::with_demo(&catalogs::everyday(options));
+    let mut faces = Faces::start(bench);
     let one_mcp = peers
         .one_mcp
         .as_ref()
         .map(|program| Daemon::one_mcp(bench, program));
     let mcporter = peers.mcporter(bench);
 
-    let mut columns = vec![
-        "",
-        "CLI",
-        "CLI, `--url`",
-        "stdio",
-        "stdio, saved",
-        "MCP over HTTP",
-        "REST",
-    ];
+    let mut columns = [&[""], &FACES[..]].concat();
     columns.extend(mcporter.as_ref().map(|_| "mcporter"));
     columns.extend(one_mcp.as_ref().map(|_| "1MCP REST"));
     times::heading("Each face", &columns);
-    // A request, in the words of the shell, of MCP and of REST. The peers' rounds come last.
-    let mut row = |name: &str,
-                   words: &[&str],
-                   params: String,
-                   rest: Round<'_>,
-                   least: usize,
-                   peers: Vec<Round<'_>>| {
-        let mut remote = bench.toolspan(&[words, &["--url", &web.ours.url("")]].concat());
-        remote.env("TOOLSPAN_TOKEN", &web.token);
-        let [whole, bounded] = &mut stdio;
-        let ours = [
-            process(bench.toolspan(words), least),
-            process(remote, least),
-            over_stdio(whole, &params, least),
-            over_stdio(bounded, &params, least.min(1000)),
-            web.round(
-                &web.ours,
-                "/mcp",
-                Some(client::message(1, "tools/call", &params)),
-                least,
-            ),
-        ];
-        let rounds = ours.into_iter().chain(
-            [rest]
-                .into_iter()
-                .chain(peers)
-                .map(|round| -> Round { round }),
-        );
+    for request in Request::all(bench) {
+        let mut of_peers = Vec::new();
+        if let Some(payload) = &request.payload {
+            if let Some(mcporter) = &mcporter {
+                of_peers.push(process(
+                    mcporter_call(bench, mcporter, payload),
+                    request.least_bytes,
+                ));
+            }
+            if let Some(daemon) = &one_mcp {
+                of_peers.push(faces.web.round(
+                    daemon,
+                    INVOKE,
+                    request.body.clone(),
+                    request.least_bytes,
+                ));
+            }
+        }
+        let mut rounds = faces.rounds(&request);
+        for round in of_peers {
+            rounds.push(round);
+        }
         let cell = |times: Option<Times>| {
             times.map_or("failed".into(), |times| times::shown(times.median()))
         };
-        let cells = Times::side_by_side(500, rounds.collect())
+        let mut cells: Vec<_> = Times::side_by_side(500, rounds)
             .into_iter()
-            .map(cell);
-        times::row(
-            name,
-            cells
-                .chain(std::iter::repeat(String::new()))
-                .take(columns.len() - 1),
-        );
-    };
-    let invoke = |daemon: &Daemon, run: &Value, least| {
-        web.round(daemon, INVOKE, Some(run.to_string()), least)
-    };
-
-    for (verb, key, value) in [
-        ("inspect", "target", "demo/echo"),
-        ("search", "query", "echo"),
-    ] {
-        let rest = web.round(
-            &web.ours,
-            &format!("/api/v1/{verb}?{key}={value}"),
-            None,
-            100,
-        );
-        row(
-            &format!("`{verb}`"),
-            &[verb, value],
-            call(verb, &json!({ key: value })),
-            rest,
-            100,
-            Vec::new(),
-        );
-    }
-    for payload in payloads::all() {
-        let (run, least) = (
-            payloads::run(payload.tool, &payload.args),
-            payload.least_bytes,
-        );
-        let file = format!("@{}", bench.write("args.json", &payload.args).display());
-        let words = ["run", &format!("demo/{}", payload.tool), "--args", &file];
-        let by_mcporter = mcporter
-            .iter()
-            .map(|mcporter| process(mcporter_call(bench, mcporter, &payload), least));
-        let peers = by_mcporter
-            .chain(one_mcp.iter().map(|daemon| invoke(daemon, &run, least)))
+            .map(cell)
             .collect();
-        row(
-            payload.name,
-            &words,
-            call("run", &run),
-            invoke(&web.ours, &run, least),
-            least,
-            peers,
-        );
+        cells.resize(columns.len() - 1, String::new());
+        times::row(&request.name, cells);
     }
-    let text = "x".repeat(100);
-    let pair = format!("text={text}");
-    let far = json!({ "tool": "web/echo", "args": { "text": text } });
-    let (words, rest) = (["run", "web/echo", &pair], invoke(&web.ours, &far, 100));
-    row(
-        "100 B, backend on HTTP",
-        &words,
-        call("run", &far),
-        rest,
-        100,
-        Vec::new(),
-    );
-    let filtered = json!({ "tool": "demo/echo", "args": { "text": text }, "select": "." });
-    let (words, rest) = (
-        ["run", "demo/echo", &pair, "--select", "."],
-        invoke(&web.ours, &filtered, 100),
-    );
-    row(
-        "100 B, with `select`",
-        &words,
-        call("run", &filtered),
-        rest,
-        100,
-        Vec::new(),
-    );
+}
+
+/// One request, as the shell, MCP and REST spell it.
+pub struct Request {
+    pub name: String,
+    words: Vec<String>,
+    params: String,
+    path: String,
+    body: Option<String>,
+    /// No whole answer is shorter.
+    least_bytes: usize,
+    /// Only a plain call has one, and only that is put to the peers.
+    payload: Option<Payload>,
+}
+
+impl Request {
+    /// Large arguments are written to files in `bench`.
+    pub fn all(bench: &Bench) -> Vec<Self> {
+        let mut all = vec![
+            Self::query("inspect", "target", "demo/echo"),
+            Self::query("search", "query", "echo"),
+        ];
+        for (at, payload) in payloads::all().into_iter().enumerate() {
+            let file = bench.write(&format!("args-{at}.json"), &payload.args);
+            let words = [
+                &format!("demo/{}", payload.tool),
+                "--args",
+                &format!("@{}", file.display()),
+            ];
+            let call = Self::call(
+                payload.name,
+                &words,
+                &payloads::run(payload.tool, &payload.args),
+            );
+            all.push(Self {
+                least_bytes: payload.least_bytes,
+                payload: Some(payload),
+                ..call
+            });
+        }
+        let text = "x".repeat(100);
+        let pair = format!("text={text}");
+        let far = json!({ "tool": "web/echo", "args": { "text": text } });
+        all.push(Self::call(
+            "100 B, backend on HTTP",
+            &["web/echo", &pair],
+            &far,
+        ));
+        let filtered = json!({ "tool": "demo/echo", "args": { "text": text }, "select": "." });
+        all.push(Self::call(
+            "100 B, with `select`",
+            &["demo/echo", &pair, "--select", "."],
+            &filtered,
+        ));
+        all
+    }
+
+    fn query(verb: &str, key: &str, value: &str) -> Self {
+        Self {
+            name: format!("`{verb}`"),
+            words: vec![verb.into(), value.into()],
+            params: call(verb, &json!({ key: value })),
+            path: format!("/api/v1/{verb}?{key}={value}"),
+            body: None,
+            least_bytes: 100,
+            payload: None,
+        }
+    }
+
+    fn call(name: &str, words: &[&str], run: &Value) -> Self {
+        Self {
+            name: name.into(),
+            words: ["run"]
+                .iter()
+                .chain(words)
+                .map(ToString::to_string)
+                .collect(),
+            params: call("run", run),
+            path: INVOKE.into(),
+            body: Some(run.to_string()),
+            least_bytes: 100,
+            payload: None,
+        }
+    }
+}
+
+/// Every way into one toolspan, ready for requests.
+pub struct Faces<'a> {
+    bench: &'a Bench,
+    stdio: Client,
+    /// This one has the default bound, so it saves a long result.
+    saving_stdio: Client,
+    web: Web,
+    _web_backend: Daemon,
+}
+
+impl<'a> Faces<'a> {
+    pub fn start(bench: &'a Bench) -> Self {
+        let [program, role] = bench::backend();
+        let web_backend = Daemon::start(|port| bench.command(&program, &[&role, "--http", port]));
+        bench.run(&["mcp", "add", "web", "--url", &web_backend.url("/mcp")]);
+        let web = Web::start(bench);
+        bench.settle("lexical");
+        Self {
+            bench,
+            stdio: bench.client(&["--max-result-bytes", "0"]),
+            saving_stdio: bench.client(&[]),
+            web,
+            _web_backend: web_backend,
+        }
+    }
+
+    pub fn rounds<'b>(&'b mut self, request: &'b Request) -> Vec<Round<'b>> {
+        let Self { bench, web, .. } = self;
+        let Request {
+            params,
+            least_bytes,
+            ..
+        } = request;
+        let words: Vec<_> = request.words.iter().map(String::as_str).collect();
+        let mut remote = bench.toolspan(&words);
+        remote.args(["--url", &web.ours.url("")]);
+        remote.env("TOOLSPAN_TOKEN", &web.token);
+        let message = client::message(1, "tools/call", params);
+        vec![
+            process(bench.toolspan(&words), *least_bytes),
+            process(remote, *least_bytes),
+            over_stdio(&mut self.stdio, params, *least_bytes),
+            over_stdio(&mut self.saving_stdio, params, *least_bytes.min(&1000)),
+            web.round(&web.ours, "/mcp", Some(message), *least_bytes),
+            web.round(&web.ours, &request.path, request.body.clone(), *least_bytes),
+        ]
+    }
 }
 
 /// Our HTTP face, and a client for it and for a peer's.

@@ -2,71 +2,95 @@
 
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use crate::bench::Bench;
-use crate::memory;
+use crate::payloads::{self, INVOKE};
 use crate::peers::{Daemon, Peers};
 use crate::times::{self, Times};
+use crate::{client, memory};
 
 const CONNECTIONS: usize = 16;
 const CALLS: usize = 100_000;
 const LONGEST: Duration = Duration::from_secs(10);
 
+/// The routes of toolspan, by name.
+pub const ROUTES: [(&str, &str); 2] = [("REST", INVOKE), ("MCP", "/mcp")];
+
 pub fn measure(peers: &Peers) {
     let bench = Bench::with_demo(&[]);
-    let token = bench.run(&["token", "create", "bench"]);
-    let call = json!({ "tool": "demo/echo", "args": { "text": "ping" } });
-    times::heading(
-        "HTTP, 16 connections",
-        &[
-            "Route",
-            "Calls a second",
-            "p99",
-            "Resident before",
-            "Resident afterwards",
-        ],
-    );
-    let row = |name: &str, daemon: &Daemon, path: &str, body: &Value| {
-        let body = body.to_string();
-        let request = format!(
-            "POST {path} HTTP/1.1\r\nHost: 127.0.0.1:{}\r\nAuthorization: Bearer {}\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
-            daemon.1,
-            token.trim(),
-            body.len()
-        );
-        load(daemon.1, &request, CALLS / 20);
-        let (before, start) = (memory::resident(daemon.0.id()), Instant::now());
-        let times = load(daemon.1, &request, CALLS);
-        let (calls, seconds) = (times.len(), start.elapsed().as_secs_f64());
-        println!(
-            "| {name} | {:.0} | {:.2} ms | {before} | {} |",
-            calls as f64 / seconds,
-            Times::new(times).percentile(99),
-            memory::resident(daemon.0.id())
-        );
+    let columns = [
+        "Route",
+        "Calls a second",
+        "p99",
+        "Resident before",
+        "Resident afterwards",
+    ];
+    times::heading("HTTP, 16 connections", &columns);
+    let row = |name: &str, target: &Target, path: &str| {
+        target.load(path, CALLS / 20);
+        let before = memory::resident(target.daemon.child.id());
+        let (rate, times) = target.load(path, CALLS);
+        let after = memory::resident(target.daemon.child.id());
+        let p99 = format!("{:.2} ms", times.percentile(99));
+        times::row(name, [format!("{rate:.0}"), p99, before, after]);
     };
-    let ours = Daemon::start(|port| {
-        let mut command = bench.toolspan(&["serve", "--port", port]);
-        command.stderr(std::fs::File::create(bench.path("audit.log")).unwrap());
-        command
-    });
-    row("toolspan REST", &ours, "/api/v1/tool-invocations", &call);
-    row(
-        "toolspan MCP",
-        &ours,
-        "/mcp",
-        &json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": "run", "arguments": call } }),
-    );
+    let ours = Target::toolspan(&bench);
+    for (name, path) in ROUTES {
+        row(&format!("toolspan {name}"), &ours, path);
+    }
     drop(ours);
     if let Some(program) = &peers.one_mcp {
+        let daemon = Daemon::one_mcp(&bench, program);
         row(
             "1MCP REST",
-            &Daemon::one_mcp(&bench, program),
-            "/api/v1/tool-invocations",
-            &call,
+            &Target {
+                daemon,
+                token: "unused".into(),
+            },
+            INVOKE,
         );
+    }
+}
+
+/// A server to put under load.
+pub struct Target {
+    daemon: Daemon,
+    token: String,
+}
+
+impl Target {
+    pub fn toolspan(bench: &Bench) -> Self {
+        let token = bench.run(&["token", "create", "bench"]).trim().into();
+        let daemon = Daemon::start(|port| {
+            let mut command = bench.toolspan(&["serve", "--port", port]);
+            command.stderr(std::fs::File::create(bench.path("audit.log")).unwrap());
+            command
+        });
+        Self { daemon, token }
+    }
+
+    /// Makes small calls on one route. Returns how many it made a second, and their times.
+    pub fn load(&self, path: &str, calls: usize) -> (f64, Times) {
+        let run = payloads::run("echo", &json!({ "text": "ping" }));
+        let body = match path {
+            INVOKE => run.to_string(),
+            _ => client::message(1, "tools/call", &client::call("run", &run)),
+        };
+        let port = self.daemon.port;
+        let request = format!(
+            "POST {path} HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\nAuthorization: Bearer {}\r\n\
+             Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
+            self.token,
+            body.len()
+        );
+        let start = Instant::now();
+        let times = load(port, &request, calls);
+        (
+            times.len() as f64 / start.elapsed().as_secs_f64(),
+            Times::new(times),
+        )
     }
 }
 
@@ -80,7 +104,9 @@ async fn load(port: u16, request: &str, calls: usize) -> Vec<f64> {
                 .await
                 .unwrap(),
         );
-        let (mut times, mut line, mut body) = (Vec::new(), String::new(), Vec::new());
+        let mut times = Vec::new();
+        let mut line = String::new();
+        let mut body = Vec::new();
         while times.len() < calls / CONNECTIONS && begin.elapsed() < LONGEST {
             let start = Instant::now();
             stream.write_all(request.as_bytes()).await.unwrap();

@@ -4,12 +4,14 @@
 #[allow(dead_code, reason = "it is also a program of its own")]
 mod server;
 
+mod baseline;
 mod bench;
 mod catalogs;
 mod client;
 mod faces;
 mod load;
 mod memory;
+mod neighbours;
 mod payloads;
 mod peers;
 mod relevance;
@@ -34,6 +36,9 @@ pub struct Options {
     /// A folder with an embedding model, for a second pass of the searches
     #[arg(long)]
     model: Option<PathBuf>,
+    /// An earlier toolspan binary, for the part `baseline`
+    #[arg(long)]
+    baseline: Option<PathBuf>,
     /// Install and run no peers
     #[arg(long)]
     alone: bool,
@@ -49,7 +54,9 @@ enum Part {
     Faces,
     Http,
     Scale,
+    Neighbours,
     Relevance,
+    Baseline,
 }
 
 fn main() {
@@ -77,7 +84,9 @@ fn main() {
             Part::Faces => faces::measure(&options, &peers),
             Part::Http => load::measure(&peers),
             Part::Scale => scale::measure(&options),
+            Part::Neighbours => neighbours::measure(&options),
             Part::Relevance => relevance::measure(&options),
+            Part::Baseline => baseline::measure(&options),
         }
     }
 }
@@ -85,7 +94,8 @@ fn main() {
 /// The floor for any proxy: whole lines are passed on, unread.
 fn forward(command: &[String]) {
     fn copy(from: impl Read, mut to: impl Write) {
-        let (mut from, mut line) = (BufReader::with_capacity(1 << 16, from), Vec::new());
+        let mut from = BufReader::with_capacity(1 << 16, from);
+        let mut line = Vec::new();
         while from
             .read_until(b'\n', &mut line)
             .is_ok_and(|length| length > 0)
@@ -100,7 +110,8 @@ fn forward(command: &[String]) {
         .stdout(Stdio::piped())
         .spawn()
         .unwrap();
-    let (stdin, stdout) = (child.stdin.take().unwrap(), child.stdout.take().unwrap());
+    let stdin = child.stdin.take().unwrap();
+    let stdout = child.stdout.take().unwrap();
     std::thread::spawn(move || copy(std::io::stdin(), stdin));
     copy(stdout, std::io::stdout().lock());
     child.wait().unwrap();

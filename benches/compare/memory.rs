@@ -9,7 +9,11 @@ pub fn rest() {
 
 /// The resident size of a process.
 pub fn resident(pid: u32) -> String {
-    format!("{:.1} MB", megabytes(pid, "VmRSS:"))
+    format!("{:.1} MB", resident_megabytes(pid))
+}
+
+pub fn resident_megabytes(pid: u32) -> f64 {
+    megabytes(pid, "VmRSS:")
 }
 
 pub fn peak(pid: u32) -> String {

@@ -2,6 +2,9 @@
 
 use serde_json::{Value, json};
 
+/// The REST route for calls, which toolspan and 1MCP share.
+pub const INVOKE: &str = "/api/v1/tool-invocations";
+
 pub struct Payload {
     pub name: &'static str,
     /// A tool of the backend `demo`.

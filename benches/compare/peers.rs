@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use crate::bench::Bench;
 
@@ -72,7 +73,10 @@ impl Drop for Mcporter<'_> {
 }
 
 /// A server that is ended when this is dropped.
-pub struct Daemon(pub std::process::Child, pub u16);
+pub struct Daemon {
+    pub child: std::process::Child,
+    pub port: u16,
+}
 
 impl Daemon {
     /// `command` is given a free loopback port.
@@ -82,24 +86,24 @@ impl Daemon {
             .local_addr()
             .unwrap()
             .port();
-        let daemon = Self(
-            command(&port.to_string())
-                .stdout(Stdio::null())
-                .spawn()
-                .unwrap(),
+        let child = command(&port.to_string()).stdout(Stdio::null()).spawn();
+        let daemon = Self {
+            child: child.unwrap(),
             port,
-        );
-        let is_up = |_| {
-            std::net::TcpStream::connect(("127.0.0.1", port))
-                .inspect_err(|_| std::thread::sleep(std::time::Duration::from_millis(100)))
-                .is_ok()
         };
-        assert!((0..600).any(is_up), "it did not start listening");
+        let start = Instant::now();
+        while std::net::TcpStream::connect(("127.0.0.1", port)).is_err() {
+            assert!(
+                start.elapsed() < Duration::from_secs(60),
+                "it did not start listening"
+            );
+            std::thread::sleep(Duration::from_millis(100));
+        }
         daemon
     }
 
     pub fn url(&self, path: &str) -> String {
-        format!("http://127.0.0.1:{}{path}", self.1)
+        format!("http://127.0.0.1:{}{path}", self.port)
     }
 
     pub fn one_mcp(bench: &Bench, program: &Path) -> Self {
@@ -123,9 +127,9 @@ impl Daemon {
 impl Drop for Daemon {
     fn drop(&mut self) {
         let _ = rustix::process::kill_process(
-            rustix::process::Pid::from_child(&self.0),
+            rustix::process::Pid::from_child(&self.child),
             rustix::process::Signal::TERM,
         );
-        let _ = self.0.wait();
+        let _ = self.child.wait();
     }
 }

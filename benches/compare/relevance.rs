@@ -72,11 +72,9 @@ fn evaluate(set: &Path, config: Value, ranking: &str) {
     let mean = |score: &dyn Fn(usize) -> f64| {
         ranks.iter().flatten().map(|rank| score(*rank)).sum::<f64>() / ranks.len() as f64
     };
-    let (first, top, reciprocal) = (
-        mean(&|rank| f64::from(rank < 1)),
-        mean(&|rank| f64::from(rank < 5)),
-        mean(&|rank| 1.0 / (rank + 1) as f64),
-    );
+    let first = mean(&|rank| f64::from(rank < 1));
+    let top = mean(&|rank| f64::from(rank < 5));
+    let reciprocal = mean(&|rank| 1.0 / (rank + 1) as f64);
     println!(
         "| {} | {ranking} | {} | {:.1}% | {:.1}% | {reciprocal:.3} |",
         set.file_name().unwrap().display(),
@@ -87,10 +85,8 @@ fn evaluate(set: &Path, config: Value, ranking: &str) {
 }
 
 fn tokens(catalog: &[Value]) {
-    let (bench, tokenizer) = (
-        Bench::new(catalog, json!({})),
-        tiktoken_rs::o200k_base().unwrap(),
-    );
+    let bench = Bench::new(catalog, json!({}));
+    let tokenizer = tiktoken_rs::o200k_base().unwrap();
     bench.settle("lexical");
     let cost: Value =
         serde_json::from_str(&bench.run(&["mcp", "tokens", "--format", "json"])).unwrap();
@@ -123,15 +119,16 @@ fn tokens(catalog: &[Value]) {
 
 /// Whether signatures hold every required field, and how often one real key is a near miss of its sibling.
 fn schemas(catalog: &[Value]) {
-    let (mut tools, mut incomplete, mut keys, mut alike) = (0, 0, 0, Vec::new());
+    let mut tools = 0;
+    let mut incomplete = 0;
+    let mut keys = 0;
+    let mut alike = Vec::new();
     for tool in catalog
         .iter()
         .flat_map(|server| server["tools"].as_array().unwrap())
     {
-        let (schema, signature) = (
-            &tool["inputSchema"],
-            toolspan::catalog::signature::of_tool("t", &tool["inputSchema"]),
-        );
+        let schema = &tool["inputSchema"];
+        let signature = toolspan::catalog::signature::of_tool("t", schema);
         tools += 1;
         incomplete += usize::from(
             !schema["required"]

@@ -1,12 +1,9 @@
-//! Search on growing catalogs, and small calls while another caller keeps the runtime busy.
+//! Search on growing catalogs, and the memory that saving a result takes.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::bench::Bench;
-use crate::client::{Client, call};
+use crate::client::call;
 use crate::payloads::run;
 use crate::times::{self, Round, Times};
 use crate::{Options, catalogs, memory};
@@ -79,11 +76,26 @@ pub fn measure(options: &Options) {
         );
     }
     drop(sizes);
-    neighbours(&large);
+    saving();
+}
+
+fn saving() {
+    let bench = Bench::with_demo(&[]);
+    let records = run("rows", &json!({ "count": 235_000 }));
+    assert!(
+        bench
+            .client(&[])
+            .text("run", &records)
+            .contains("Saved as @")
+    );
+    println!(
+        "\nThe runtime's peak while saving 10 MB of records: {}",
+        memory::peak(bench.runtime_pid())
+    );
 }
 
 /// With the catalog cached, and no runtime running.
-fn first_search(bench: &Bench, ranking: &str) -> f64 {
+pub fn first_search(bench: &Bench, ranking: &str) -> f64 {
     bench.settle(ranking);
     let once = |_| {
         bench.run(&["serve", "--stop"]);
@@ -92,87 +104,11 @@ fn first_search(bench: &Bench, ranking: &str) -> f64 {
     Times::new((0..5).map(once).collect()).median()
 }
 
-fn searches<'a>(bench: &Bench) -> Round<'a> {
+pub fn searches<'a>(bench: &Bench) -> Round<'a> {
     let mut client = bench.client(&[]);
     let mut queries = QUERIES
         .map(|query| call("search", &json!({ "query": query })))
         .into_iter()
         .cycle();
     Box::new(move || client.request("tools/call", &queries.next().unwrap()).len() > 80)
-}
-
-fn neighbours(catalog: &[Value]) {
-    // The small calls go to a backend of their own, so that only toolspan can hold them up.
-    let bench = Bench::with_demo(&[catalog, &[json!({ "name": "neighbour" })]].concat());
-    bench.settle("lexical");
-    times::heading(
-        "A small call while another caller is busy",
-        &["The other caller", "Median", "p99", "The other's median"],
-    );
-    let row = |name: &str, work: &(dyn Fn(&mut Client, usize) + Sync)| {
-        let (is_done, mut other, mut own) = (
-            AtomicBool::new(false),
-            bench.client(&["--max-result-bytes", "0"]),
-            bench.client(&[]),
-        );
-        std::thread::scope(|scope| {
-            let busy = scope.spawn(|| {
-                Times::new(
-                    (0..)
-                        .take_while(|_| !is_done.load(Relaxed))
-                        .map(|round| times::milliseconds(|| work(&mut other, round)))
-                        .collect(),
-                )
-            });
-            let small = call(
-                "run",
-                &json!({ "tool": "neighbour/echo", "args": { "text": "ping" } }),
-            );
-            let times = Times::of(50_000, || own.request("tools/call", &small).len() < 200);
-            is_done.store(true, Relaxed);
-            println!(
-                "| {name} | {:.3} ms | {:.3} ms | {:.0} ms |",
-                times.median(),
-                times.percentile(99),
-                busy.join().unwrap().median()
-            );
-        });
-    };
-    row("sleeps", &|_, _| {
-        std::thread::sleep(std::time::Duration::from_millis(100))
-    });
-    row("fetches 20 MB", &|other, _| {
-        assert!(
-            other
-                .request(
-                    "tools/call",
-                    &call("run", &run("big", &json!({ "bytes": 20_000_000 })))
-                )
-                .len()
-                > 20_000_000
-        )
-    });
-    row("has the index rebuilt", &|other, round| {
-        other.text(
-            "run",
-            &run("add_tool", &json!({ "name": format!("zebra{round}") })),
-        );
-        assert!(
-            other
-                .text("search", &json!({ "query": format!("zebra{round}") }))
-                .starts_with("demo/zebra")
-        );
-    });
-
-    let bench = Bench::with_demo(&[]);
-    assert!(
-        bench
-            .client(&[])
-            .text("run", &run("rows", &json!({ "count": 235_000 })))
-            .contains("Saved as @")
-    );
-    println!(
-        "\nThe runtime's peak while saving 10 MB of records: {}",
-        memory::peak(bench.runtime_pid())
-    );
 }

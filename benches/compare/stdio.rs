@@ -24,10 +24,8 @@ const OURS: &str = "toolspan";
 fn routes<'a>(bench: &'a Bench, peers: &'a Peers) -> Vec<Route<'a>> {
     let [program, role] = bench::backend();
     let route = |name, path: &Path, words: &[&str], params| {
-        let (path, words) = (
-            path.to_owned(),
-            words.iter().map(ToString::to_string).collect::<Vec<_>>(),
-        );
+        let path = path.to_owned();
+        let words: Vec<_> = words.iter().map(ToString::to_string).collect();
         let command =
             move || bench.command(&path, &words.iter().map(String::as_str).collect::<Vec<_>>());
         Route {
@@ -85,7 +83,8 @@ fn routes<'a>(bench: &'a Bench, peers: &'a Peers) -> Vec<Route<'a>> {
 
 pub fn measure(peers: &Peers) {
     let bench = Bench::with_demo(&[]);
-    let (routes, payloads) = (routes(&bench, peers), payloads::all());
+    let routes = routes(&bench, peers);
+    let payloads = payloads::all();
     let columns: Vec<_> = [""]
         .into_iter()
         .chain(routes.iter().map(|route| route.name))
@@ -95,7 +94,7 @@ pub fn measure(peers: &Peers) {
         "Launch to `tools/list`",
         routes
             .iter()
-            .map(|route| times::shown(launch(&bench, route))),
+            .map(|route| times::shown(launch(&bench, &route.command))),
     );
 
     bench.run(&["serve", "--stop"]);
@@ -132,14 +131,15 @@ pub fn measure(peers: &Peers) {
     memory_rows("afterwards", &bench, &routes, &clients);
 }
 
-fn launch(bench: &Bench, route: &Route) -> f64 {
+/// Times a start up to the list of tools, with no runtime running.
+pub fn launch(bench: &Bench, command: impl Fn() -> Command) -> f64 {
     let once = |_| {
         bench.run(&["serve", "--stop"]);
         let mut client = None;
         times::milliseconds(|| {
             assert!(
                 client
-                    .insert(Client::connect((route.command)()))
+                    .insert(Client::connect(command()))
                     .request("tools/list", "{}")
                     .len()
                     > 200

@@ -31,14 +31,12 @@ impl Times {
         all.into_iter().map(|times| times.map(Self::new)).collect()
     }
 
-    pub fn of(most: usize, round: impl FnMut() -> bool) -> Self {
-        Self::side_by_side(most, vec![Box::new(round)])
-            .remove(0)
-            .expect("every answer is right")
-    }
-
     pub fn percentile(&self, percent: usize) -> f64 {
         self.0[self.0.len() * percent / 100]
+    }
+
+    pub fn longest(&self) -> f64 {
+        self.0[self.0.len() - 1]
     }
 
     pub fn median(&self) -> f64 {
@@ -49,7 +47,8 @@ impl Times {
 /// The first round only warms up.
 fn turn(most: usize, round: &mut Round) -> Option<Vec<f64>> {
     round().then_some(())?;
-    let (start, mut times) = (Instant::now(), Vec::new());
+    let start = Instant::now();
+    let mut times = Vec::new();
     while times.is_empty() || (times.len() < most && start.elapsed() < TURN_TIME) {
         let begin = Instant::now();
         round().then_some(())?;
