@@ -241,20 +241,23 @@ fn remove_unknown_keys(fields: &mut Map<String, Value>) -> Vec<String> {
 /// Makes an entry's relative paths absolute, so that they mean in our config what they meant in the
 /// `source` file. A project's server is also made to keep running in that project.
 fn anchor_paths(fields: &mut Map<String, Value>, source: &Path, project: Option<&Path>) {
-    let literal = |path: &Path| json!(variables::respell(&path.to_string_lossy(), Syntax::None));
-    let base = project.or(source.parent()).unwrap_or(source);
+    let literal = |path: &Path| variables::respell(&path.to_string_lossy(), Syntax::None);
+    // Only the directory is escaped. The entry's own path may hold references, which must survive.
+    let base = literal(project.or(source.parent()).unwrap_or(source));
     for key in ["cwd", "envFile"] {
         if let Some(path) = fields.get(key).and_then(Value::as_str)
             && !path.starts_with(['$', '~', '{'])
             && Path::new(path).is_relative()
         {
-            fields.insert(key.into(), literal(&base.join(path)));
+            fields.insert(key.into(), json!(Path::new(&base).join(path)));
         }
     }
     if let Some(project) = project
         && fields.contains_key("command")
     {
-        fields.entry("cwd").or_insert_with(|| literal(project));
+        fields
+            .entry("cwd")
+            .or_insert_with(|| json!(literal(project)));
     }
 }
 
