@@ -14,13 +14,17 @@ use crate::config::targets::{Origin, Record, Target, Targets};
 use crate::config::{Document, Paths, Serve, dotenv};
 use crate::os::files;
 
-/// What an import adds to our files other than the config itself.
+/// What an import takes from the files beside a 1MCP config.
 #[derive(Default)]
 pub struct Extras {
     presets: Vec<(String, Value)>,
     targets: Vec<(String, Record)>,
     /// The lines to append to our `.env`.
     variables: String,
+    /// The changes to our config itself. The plan takes them over, and writes them with its own.
+    pub changes: Vec<Change>,
+    /// The description for the user.
+    pub lines: Vec<String>,
 }
 
 impl Extras {
@@ -28,27 +32,18 @@ impl Extras {
         self.presets.is_empty() && self.targets.is_empty() && self.variables.is_empty()
     }
 
-    /// Collects what lies beside their `config`, and describes it in `lines`. Returns the changes
-    /// that belong in our `own` config rather than in another file.
-    pub fn gather(
-        &mut self,
-        config: &Path,
-        own: &Document,
-        paths: &Paths,
-        lines: &mut Vec<String>,
-    ) -> Result<Vec<Change>> {
-        self.gather_presets(config, paths, lines)?;
-        self.gather_targets(config, paths, lines)?;
-        self.gather_variables(config, paths, lines)?;
-        address_changes(config, own, lines)
+    /// Reads the files beside their `config`, and works out what they add to ours. `own` is our
+    /// config.
+    pub fn gather(config: &Path, own: &Document, paths: &Paths) -> Result<Self> {
+        let mut extras = Self::default();
+        extras.gather_presets(config, paths)?;
+        extras.gather_targets(config, paths)?;
+        extras.gather_variables(config, paths)?;
+        extras.gather_address(config, own)?;
+        Ok(extras)
     }
 
-    fn gather_presets(
-        &mut self,
-        config: &Path,
-        paths: &Paths,
-        lines: &mut Vec<String>,
-    ) -> Result<()> {
+    fn gather_presets(&mut self, config: &Path, paths: &Paths) -> Result<()> {
         let ours = Presets::read(paths)?;
         let theirs = read_beside(config, "presets.json")?;
         let Some(presets) = theirs["presets"].as_object() else {
@@ -56,23 +51,18 @@ impl Extras {
         };
         for (name, preset) in presets {
             if ours.names().contains(&name.as_str()) {
-                lines.push(format!(
+                self.lines.push(format!(
                     "  skip the preset {name}: there is one of that name"
                 ));
             } else {
-                lines.push(format!("  add the preset {name}"));
+                self.lines.push(format!("  add the preset {name}"));
                 self.presets.push((name.clone(), preset.clone()));
             }
         }
         Ok(())
     }
 
-    fn gather_targets(
-        &mut self,
-        config: &Path,
-        paths: &Paths,
-        lines: &mut Vec<String>,
-    ) -> Result<()> {
+    fn gather_targets(&mut self, config: &Path, paths: &Paths) -> Result<()> {
         let ours = Targets::read(paths)?.targets;
         let secrets = read_beside(config, "runtime-target-secrets.json")?;
         let theirs = read_beside(config, "runtime-targets.json")?;
@@ -81,45 +71,65 @@ impl Extras {
         };
         for (name, fields) in targets {
             if ours.contains_key(name) {
-                lines.push(format!(
+                self.lines.push(format!(
                     "  skip the target {name}: there is one of that name"
                 ));
                 continue;
             }
             let record = record(fields, &secrets["credentials"][name]);
             match Target::new(Origin::Context(name.clone()), record) {
-                Ok(_) if fields["insecureSkipVerify"] == true => lines.push(format!(
+                Ok(_) if fields["insecureSkipVerify"] == true => self.lines.push(format!(
                     "  not carried over: the target {name}, whose certificate was not checked. \
                      Add it with --ca-file"
                 )),
                 Ok(target) => {
-                    lines.push(format!("  add the target {name}: {}", target.record.url));
+                    self.lines
+                        .push(format!("  add the target {name}: {}", target.record.url));
                     self.targets.push((name.clone(), target.record));
                 }
-                Err(error) => lines.push(format!("  not carried over: the target {name}. {error}")),
+                Err(error) => self
+                    .lines
+                    .push(format!("  not carried over: the target {name}. {error}")),
             }
         }
         Ok(())
     }
 
-    fn gather_variables(
-        &mut self,
-        config: &Path,
-        paths: &Paths,
-        lines: &mut Vec<String>,
-    ) -> Result<()> {
+    fn gather_variables(&mut self, config: &Path, paths: &Paths) -> Result<()> {
         let ours = read_dotenv(&paths.beside_config(".env"))?;
         let theirs = read_dotenv(&config.with_file_name(".env"))?;
         for (name, value) in theirs {
             match ours.get(&name) {
                 Some(our_value) if *our_value == value => {}
-                Some(_) => lines.push(format!(
+                Some(_) => self.lines.push(format!(
                     "  not carried over: {name} of .env, which has another value in ours"
                 )),
                 None => {
-                    lines.push(format!("  add {name} to .env"));
+                    self.lines.push(format!("  add {name} to .env"));
                     self.variables += &dotenv::line(&name, &value);
                 }
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the host and port from their `config.toml`, unless our config has its own. The file's
+    /// other settings are only mentioned.
+    fn gather_address(&mut self, config: &Path, own: &Document) -> Result<()> {
+        if let Value::Object(settings) = read_beside(config, "config.toml")? {
+            let mut others: Vec<_> = settings.keys().map(String::as_str).collect();
+            others.retain(|key| !matches!(*key, "host" | "port"));
+            if !others.is_empty() {
+                let others = others.join(", ");
+                self.lines
+                    .push(format!("  not carried over from config.toml: {others}"));
+            }
+        }
+        let address = Serve::of_1mcp(config)?;
+        for (key, value) in [("host", json!(address.host)), ("port", json!(address.port))] {
+            if !value.is_null() && own.value["serve"].get(key).is_none() {
+                self.lines.push(format!("  serve on the {key} {value}"));
+                self.changes.push(Change::set(&["serve", key], value));
             }
         }
         Ok(())
@@ -146,28 +156,6 @@ impl Extras {
         }
         Ok(())
     }
-}
-
-/// Returns the changes that make us serve at the host and port in their `config.toml`, unless our
-/// config has its own. The file's other settings are only mentioned in `lines`.
-fn address_changes(config: &Path, own: &Document, lines: &mut Vec<String>) -> Result<Vec<Change>> {
-    if let Value::Object(settings) = read_beside(config, "config.toml")? {
-        let mut others: Vec<_> = settings.keys().map(String::as_str).collect();
-        others.retain(|key| !matches!(*key, "host" | "port"));
-        if !others.is_empty() {
-            let others = others.join(", ");
-            lines.push(format!("  not carried over from config.toml: {others}"));
-        }
-    }
-    let address = Serve::of_1mcp(config)?;
-    let mut changes = Vec::new();
-    for (key, value) in [("host", json!(address.host)), ("port", json!(address.port))] {
-        if !value.is_null() && own.value["serve"].get(key).is_none() {
-            lines.push(format!("  serve on the {key} {value}"));
-            changes.push(Change::set(&["serve", key], value));
-        }
-    }
-    Ok(changes)
 }
 
 /// Converts one of 1MCP's targets to ours. Its token is copied only together with the identity of

@@ -31,6 +31,7 @@ pub struct Plan<'a> {
     /// The servers that our config will have, both existing and added.
     servers: Vec<KnownServer>,
     changes: Vec<Change>,
+    /// What comes from the files beside 1MCP's config. An import has at most one such config.
     extras: Extras,
     /// The description for the user.
     lines: Vec<String>,
@@ -107,12 +108,21 @@ impl<'a> Plan<'a> {
         self.extras.apply(self.paths)
     }
 
+    /// Adds a file's servers, and for 1MCP the files beside it. Everything is read before anything
+    /// is added, so that an error leaves the plan as it was.
     fn add_file(&mut self, source: &SourceFile) -> Result<()> {
         let Some(document) = Document::read(&source.path)? else {
             return Ok(());
         };
         let checked = Config::from(&document, Some(self.root))?;
-        for found in dialect::servers(&document, Some(self.root))? {
+        let servers = dialect::servers(&document, Some(self.root))?;
+        let extras = if source.project.is_none() && source.path.ends_with("mcp.json") {
+            Some(Extras::gather(&source.path, &self.own, self.paths)?)
+        } else {
+            None
+        };
+
+        for found in servers {
             let line = match checked.servers.get(&found.name).map(|server| &server.entry) {
                 Some(Err(error)) => format!("not carried over: {}. {error}", found.name),
                 _ => self.add_server(&found, &document, source),
@@ -125,12 +135,10 @@ impl<'a> Plan<'a> {
                 self.lines.push(format!("  not carried over: `{key}`"));
             }
         }
-        // Such a file may be 1MCP's, which keeps further files beside it.
-        if source.project.is_none() && source.path.ends_with("mcp.json") {
-            let changes =
-                self.extras
-                    .gather(&source.path, &self.own, self.paths, &mut self.lines)?;
-            self.changes.extend(changes);
+        if let Some(mut extras) = extras {
+            self.lines.append(&mut extras.lines);
+            self.changes.append(&mut extras.changes);
+            self.extras = extras;
         }
         Ok(())
     }
