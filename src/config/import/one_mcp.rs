@@ -11,8 +11,46 @@ use crate::config::edit::{self, Change};
 use crate::config::presets::Presets;
 use crate::config::store::Stored;
 use crate::config::targets::{Origin, Record, Target, Targets};
-use crate::config::{Document, Paths, Serve, dotenv};
+use crate::config::{Document, Paths, Serve, clients, dotenv};
 use crate::os::files;
+
+/// Files that 1MCP keeps beside its config, and other client apps do not.
+const TELLTALE_FILES: [&str; 5] = [
+    "presets.json",
+    "runtime-identity.json",
+    "runtime-targets.json",
+    "server.pid",
+    "template-context-capability.json",
+];
+
+/// Top-level keys that 1MCP's config may have, and those of other client apps do not.
+const TELLTALE_KEYS: [&str; 3] = ["mcpTemplates", "serverDefaults", "templateSettings"];
+
+/// Returns whether a config is 1MCP's. The name `mcp.json` does not tell, because Cursor and
+/// VS Code use it too. So it must also lie in 1MCP's directory, or show some sign of 1MCP.
+pub fn is_its_config(config: &Document) -> bool {
+    if !config.path.ends_with("mcp.json") {
+        return false;
+    }
+    let has_file = |name: &&str| config.path.with_file_name(name).exists();
+    let has_key = |key: &&str| config.value.get(key).is_some();
+    let schema = config.value["$schema"].as_str().unwrap_or_default();
+    is_in_default_directory(&config.path)
+        || TELLTALE_FILES.iter().any(has_file)
+        || TELLTALE_KEYS.iter().any(has_key)
+        || schema.contains("1mcp")
+}
+
+fn is_in_default_directory(config: &Path) -> bool {
+    if let Some(directory) = config.parent()
+        && let Some(default) = clients::one_mcp_directory()
+        && let Ok(directory) = directory.canonicalize()
+        && let Ok(default) = default.canonicalize()
+    {
+        return directory == default;
+    }
+    false
+}
 
 /// What an import takes from the files beside a 1MCP config.
 #[derive(Default)]

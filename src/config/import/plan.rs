@@ -4,9 +4,10 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use super::one_mcp::Extras;
+use super::one_mcp::{self, Extras};
 use super::sources::{self, SourceFile};
 use crate::api::{Error, Result, ServerType};
+use crate::config::clients::ClientApp;
 use crate::config::dialect::{self, Found};
 use crate::config::edit::{self, Change};
 use crate::config::variables::{self, Reference, Syntax};
@@ -116,7 +117,11 @@ impl<'a> Plan<'a> {
         };
         let checked = Config::from(&document, Some(self.root))?;
         let servers = dialect::servers(&document, Some(self.root))?;
-        let extras = if source.project.is_none() && source.path.ends_with("mcp.json") {
+        let is_1mcp = match source.app {
+            Some(app) => app == ClientApp::OneMcp,
+            None => one_mcp::is_its_config(&document),
+        };
+        let extras = if is_1mcp {
             Some(Extras::gather(&source.path, &self.own, self.paths)?)
         } else {
             None
@@ -139,6 +144,10 @@ impl<'a> Plan<'a> {
             self.lines.append(&mut extras.lines);
             self.changes.append(&mut extras.changes);
             self.extras = extras;
+        } else if source.app.is_none() && source.path.with_file_name(".env").exists() {
+            // The servers may rely on it, but it may just as well hold unrelated secrets.
+            self.lines
+                .push("  not carried over: the .env beside it".into());
         }
         Ok(())
     }
@@ -185,7 +194,7 @@ impl<'a> Plan<'a> {
         if let Some(same) = self.servers.iter().find(|known| known.launch == launch) {
             return format!("skip {}: the same as {}", found.name, same.name);
         }
-        let name = self.free_name(&found.name, &source.label);
+        let name = self.free_name(&found.name, &source.label());
         let description = describe_addition(&name, found, &fields, &dropped);
         let section = match found.kind {
             ServerType::Template => "mcpTemplates",

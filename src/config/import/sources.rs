@@ -10,10 +10,20 @@ use crate::config::clients::ClientApp;
 /// Another app's config file.
 pub struct SourceFile {
     pub path: PathBuf,
-    /// The suffix for a server whose name is already taken, such as `cursor`.
-    pub label: String,
+    /// The app that the file belongs to. It is unknown for a file that the user named.
+    pub app: Option<ClientApp>,
     /// The project that the file belongs to, in which its servers ran.
     pub project: Option<PathBuf>,
+}
+
+impl SourceFile {
+    /// Returns the suffix for a server whose name is already taken, such as `cursor`.
+    pub fn label(&self) -> String {
+        match self.app {
+            Some(app) => app.to_string(),
+            None => "imported".into(),
+        }
+    }
 }
 
 /// Finds the files that `wanted` stands for: a client app's, a file of that name, or without it
@@ -44,7 +54,7 @@ pub fn find(wanted: Option<&str>, root: &Path, lines: &mut Vec<String>) -> Resul
             lines.push(format!("{}:", source.path.display()));
             lines.push(format!(
                 "  left out, since it belongs to this project; `toolspan import {}` includes it",
-                source.label
+                source.label()
             ));
         }
     }
@@ -70,7 +80,7 @@ fn named_file(name: &str) -> Result<SourceFile> {
     }
     Ok(SourceFile {
         path,
-        label: "imported".into(),
+        app: None,
         project: None,
     })
 }
@@ -82,7 +92,7 @@ fn existing(app: ClientApp, files: Vec<PathBuf>, project: Option<&Path>) -> Vec<
         .filter(|path| path.is_file())
         .map(|path| SourceFile {
             path,
-            label: app.to_string(),
+            app: Some(app),
             project: project.map(Into::into),
         })
         .collect()
