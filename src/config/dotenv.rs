@@ -35,11 +35,16 @@ fn value_of(assignment: &Captures) -> String {
     value.replace("\r\n", "\n")
 }
 
-/// Formats one assignment as a line of a `.env` file, with its value in quotes.
+/// Formats one assignment as a line of a `.env` file. The value is one that [`parse`] returned:
+/// the format has too few escapes to spell every string.
 pub fn line(name: &str, value: &str) -> String {
-    if value.contains('\'') {
+    if !value.contains('\'') {
+        format!("{name}='{value}'\n")
+    } else if !value.contains("\\n") {
         format!("{name}=\"{}\"\n", value.replace('"', "\\\""))
     } else {
-        format!("{name}='{value}'\n")
+        // Double quotes would turn the `\n` into a line break, and a backslash cannot be escaped.
+        // Such a value can only have been read from a line without quotes, so it is written as one.
+        format!("{name}={value}\n")
     }
 }

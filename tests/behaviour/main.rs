@@ -12,6 +12,7 @@ mod engine;
 mod eof;
 mod http;
 mod import;
+mod import_edges;
 mod inspect;
 mod log;
 mod lost_requests;
