@@ -1,4 +1,4 @@
-//! The commands. Each command's own options stand beside its code.
+//! Declares the commands. Each command's options are declared in the file that implements it.
 
 use std::path::PathBuf;
 
@@ -37,19 +37,26 @@ pub enum Command {
     #[command(after_help = "Example:\n  toolspan instructions --tags web")]
     Instructions,
     /// Show the servers, one server's tools, one tool's schema, or a saved result
-    #[command(
-        after_help = "Examples:\n  toolspan inspect\n  toolspan inspect git\n  toolspan inspect git/git_log\n  toolspan inspect --search 'git/*diff*' --glob\n  toolspan inspect @7f3k9q --match ERROR"
-    )]
+    #[command(after_help = "\
+Examples:
+  toolspan inspect
+  toolspan inspect git
+  toolspan inspect git/git_log
+  toolspan inspect --search 'git/*diff*' --glob
+  toolspan inspect @7f3k9q --match ERROR")]
     Inspect(query::InspectArgs),
     /// Find tools by what they do, best first
-    #[command(
-        after_help = "Examples:\n  toolspan search commit history\n  toolspan search rename a file --server filesystem"
-    )]
+    #[command(after_help = "\
+Examples:
+  toolspan search commit history
+  toolspan search rename a file --server filesystem")]
     Search(query::SearchArgs),
     /// Call one tool
-    #[command(
-        after_help = "Examples:\n  toolspan run git/git_log repo_path=. max_count=3\n  toolspan run memory/search_nodes --args '{\"query\": \"tea\"}' --select '.entities[].name'\n  toolspan run filesystem/write_file path=copy.md --arg-file content=README.md --dry-run"
-    )]
+    #[command(after_help = "\
+Examples:
+  toolspan run git/git_log repo_path=. max_count=3
+  toolspan run memory/search_nodes --args '{\"query\": \"tea\"}' --select '.entities[].name'
+  toolspan run filesystem/write_file path=copy.md --arg-file content=README.md --dry-run")]
     Run(run::RunArgs),
     /// Read a resource that a tool's result linked to
     #[command(after_help = "Example:\n  toolspan read demo://resource/1")]
@@ -58,9 +65,11 @@ pub enum Command {
     #[command(after_help = "Example:\n  toolspan wait git --timeout 60000")]
     Wait(query::WaitArgs),
     /// Offer the three verbs as MCP tools, or manage the runtime
-    #[command(
-        after_help = "Examples:\n  toolspan serve --transport stdio --preset web\n  toolspan serve --port 3050 --background\n  toolspan serve --status"
-    )]
+    #[command(after_help = "\
+Examples:
+  toolspan serve --transport stdio --preset web
+  toolspan serve --port 3050 --background
+  toolspan serve --status")]
     Serve(serve::ServeArgs),
     /// The same as `serve --transport stdio`
     #[command(after_help = "Example:\n  toolspan proxy --read-only")]
@@ -68,7 +77,10 @@ pub enum Command {
     /// Add, list and look after servers
     #[command(
         subcommand,
-        after_help = "Examples:\n  toolspan mcp add memory -- npx -y @modelcontextprotocol/server-memory\n  toolspan mcp status"
+        after_help = "\
+Examples:
+  toolspan mcp add memory -- npx -y @modelcontextprotocol/server-memory
+  toolspan mcp status"
     )]
     Mcp(servers::McpCommand),
     /// Name a selection of servers, with an optional policy
@@ -102,17 +114,21 @@ pub enum Command {
     )]
     Token(tokens::TokenCommand),
     /// Take servers from other MCP clients' configs
-    #[command(
-        after_help = "Examples:\n  toolspan import --dry-run\n  toolspan import cursor --yes\n  toolspan import ./mcp.json"
-    )]
+    #[command(after_help = "\
+Examples:
+  toolspan import --dry-run
+  toolspan import cursor --yes
+  toolspan import ./mcp.json")]
     Import(import::ImportArgs),
     /// Review this project's .mcp.json and allow its servers
     #[command(after_help = "Example:\n  toolspan trust")]
     Trust(trust::TrustArgs),
     /// Teach an agent or MCP client to use toolspan
-    #[command(
-        after_help = "Examples:\n  toolspan cli-setup --claude --scope repo\n  toolspan cli-setup --client cursor --dry-run\n  toolspan cli-setup --codex --undo"
-    )]
+    #[command(after_help = "\
+Examples:
+  toolspan cli-setup --claude --scope repo
+  toolspan cli-setup --client cursor --dry-run
+  toolspan cli-setup --codex --undo")]
     CliSetup(setup::SetupArgs),
     /// Manage the embedding model for search by meaning
     #[command(subcommand, after_help = "Example:\n  toolspan model pull")]
@@ -130,7 +146,7 @@ pub enum Command {
     Internal(Internal),
 }
 
-// What toolspan starts for itself.
+// The hidden commands that toolspan runs for its own purposes.
 #[derive(Subcommand)]
 pub enum Internal {
     Runtime {

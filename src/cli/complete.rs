@@ -1,4 +1,5 @@
-//! Shell completion, from the cached catalog. It starts nothing.
+//! Completes server names, tools and arguments in a shell. It reads only the cached catalog, so
+//! that pressing Tab never starts a server.
 
 use std::ffi::OsStr;
 use std::sync::OnceLock;
@@ -13,12 +14,13 @@ use super::shared::SharedArgs;
 use crate::api::{Effort, Error, Names, Reply, Report, Request, Result, ToolList};
 use crate::catalog::schema::Shape;
 use crate::engine::Engine;
-use crate::json::Object;
+use crate::json::{Json, Object};
 use crate::{os, text};
 
 const VARIABLE: &str = "TOOLSPAN_COMPLETE";
 
-/// Builds the whole command line's parser. It is handed in, because that parser refers to the completers here.
+/// Builds the parser of the whole command line. It is passed in rather than imported, because that
+/// parser refers to the completers in this file.
 static PARSER: OnceLock<fn() -> clap::Command> = OnceLock::new();
 
 /// Prints the candidates and ends the process, if the completion script started it.
@@ -27,6 +29,7 @@ pub fn answer_shell(parser: fn() -> clap::Command) {
     CompleteEnv::with_factory(parser).var(VARIABLE).complete();
 }
 
+/// Prints the script that makes `shell` ask toolspan for completions.
 pub fn print_script(shell: &str) -> Result<()> {
     let mut script = Vec::new();
     let shells = Shells::builtins();
@@ -39,7 +42,7 @@ pub fn print_script(shell: &str) -> Result<()> {
     console::print(&String::from_utf8_lossy(&script))
 }
 
-/// The words of the line being completed.
+/// Returns the words of the line that is being completed.
 fn typed() -> Vec<String> {
     std::env::args()
         .skip_while(|word| word != "--")
@@ -47,57 +50,59 @@ fn typed() -> Vec<String> {
         .collect()
 }
 
-/// The answer under whatever config and selector the line names.
+/// Asks the engine, using whatever config and selector the typed line names. Returns `None` on any
+/// error, since a completion has nowhere to show one.
 fn ask<T: TryFrom<Report>>(request: Request) -> Option<T> {
-    let matches = PARSER.get()?()
+    let build_parser = PARSER.get()?;
+    let matches = build_parser()
         .ignore_errors(true)
         .try_get_matches_from(typed())
         .ok()?;
-    let invocation =
-        Invocation::new(SharedArgs::from_arg_matches(&matches).unwrap_or_default()).ok()?;
+    let shared = SharedArgs::from_arg_matches(&matches).unwrap_or_default();
+    let invocation = Invocation::new(shared).ok()?;
     let engine = Engine::local(&invocation.paths);
     let caller = invocation.caller().ok()?.into();
     let reply = os::block_on(async { engine.start(&caller, request).finish().await });
     reply.and_then(Reply::into_report).ok()
 }
 
+/// Returns each cached tool's `server/tool` and its definition.
 fn known_tools() -> Vec<(String, Object)> {
-    let Some(list) = ask::<ToolList>(Request::Tools {
+    let request = Request::Tools {
         server: None,
         effort: Effort::AlreadyKnown,
-    }) else {
+    };
+    let Some(list) = ask::<ToolList>(request) else {
         return Vec::new();
     };
-    let tools = list.servers.iter().flat_map(|server| {
-        server
-            .tools
-            .iter()
-            .filter_map(move |tool| Some((&server.server, tool.object()?)))
-    });
+    let mut tools = Vec::new();
+    for server in &list.servers {
+        for tool in server.tools.iter().filter_map(Json::object) {
+            let name = tool.text("name").unwrap_or_default();
+            let reference = format!("{}/{name}", server.server);
+            tools.push((reference, tool));
+        }
+    }
     tools
-        .map(|(server, tool)| {
-            (
-                format!("{server}/{}", tool.text("name").unwrap_or_default()),
-                tool,
-            )
-        })
-        .collect()
 }
 
-/// A shell may insert a candidate as it is, so a backend's name that could mean something there is left out.
+/// Offers `word` if it continues the `current` one. Names come from backends and a shell may insert
+/// them unquoted, so a word with special characters is never offered.
 fn candidate(current: &OsStr, word: String, help: Option<&str>) -> Option<CompletionCandidate> {
-    let is_inert = word
+    let is_plain = word
         .chars()
         .all(|character| character.is_alphanumeric() || "/_-.=".contains(character));
+    if !is_plain || !word.starts_with(current.to_str()?) {
+        return None;
+    }
     let help = help.map(|help| {
-        text::clip(&text::one_line(&help.replace(char::is_control, " ")), 60)
-            .into_owned()
-            .into()
+        let line = text::one_line(&help.replace(char::is_control, " "));
+        text::clip(&line, 60).into_owned().into()
     });
-    (is_inert && word.starts_with(current.to_str()?))
-        .then(|| CompletionCandidate::new(word).help(help))
+    Some(CompletionCandidate::new(word).help(help))
 }
 
+/// Completes a server's name.
 pub fn servers(current: &OsStr) -> Vec<CompletionCandidate> {
     let Some(names) = ask::<Names>(Request::Names) else {
         return Vec::new();
@@ -109,48 +114,43 @@ pub fn servers(current: &OsStr) -> Vec<CompletionCandidate> {
         .collect()
 }
 
+/// Completes a `server/tool`.
 pub fn tools(current: &OsStr) -> Vec<CompletionCandidate> {
-    known_tools()
-        .into_iter()
-        .filter_map(|(reference, tool)| {
-            candidate(current, reference, tool.text("description").as_deref())
-        })
-        .collect()
+    let mut candidates = Vec::new();
+    for (reference, tool) in known_tools() {
+        let description = tool.text("description");
+        candidates.extend(candidate(current, reference, description.as_deref()));
+    }
+    candidates
 }
 
+/// Completes a server or a tool. Tools are offered only once something has been typed.
 pub fn targets(current: &OsStr) -> Vec<CompletionCandidate> {
-    servers(current)
-        .into_iter()
-        .chain(if current.is_empty() {
-            Vec::new()
-        } else {
-            tools(current)
-        })
-        .collect()
+    let mut candidates = servers(current);
+    if !current.is_empty() {
+        candidates.extend(tools(current));
+    }
+    candidates
 }
 
+/// Completes a `key=` of the tool that the typed line names.
 pub fn arguments(current: &OsStr) -> Vec<CompletionCandidate> {
     let words = typed();
-    let Some((_, tool)) = known_tools()
+    let named = known_tools()
         .into_iter()
-        .find(|(reference, _)| words.contains(reference))
-    else {
+        .find(|(reference, _)| words.contains(reference));
+    let Some((_, tool)) = named else {
         return Vec::new();
     };
     let schema = tool
         .get("inputSchema")
-        .map(|schema| schema.to_value())
+        .map(Json::to_value)
         .unwrap_or_default();
     let shape = Shape::of(&schema);
-    shape
-        .fields()
-        .iter()
-        .filter_map(|field| {
-            candidate(
-                current,
-                format!("{}=", field.name),
-                shape.property(field.name).description(),
-            )
-        })
-        .collect()
+    let mut candidates = Vec::new();
+    for field in shape.fields() {
+        let description = shape.property(field.name).description();
+        candidates.extend(candidate(current, format!("{}=", field.name), description));
+    }
+    candidates
 }

@@ -52,9 +52,16 @@ pub fn note(text: &str) {
     let _ = writeln!(io::stderr(), "{}", text.strip_suffix('\n').unwrap_or(&text));
 }
 
+/// How errors are printed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ErrorFormat {
+    Text,
+    Json,
+}
+
 /// Prints an error to stderr, either as JSON or as text with its code in red.
-pub fn report_error(error: &Error, voice: &Voice, is_json: bool) {
-    if is_json {
+pub fn report_error(error: &Error, voice: &Voice, format: ErrorFormat) {
+    if format == ErrorFormat::Json {
         note(voice.error_json(error).as_str());
         return;
     }

@@ -1,10 +1,11 @@
 //! `mcp tokens`: what the tool definitions cost a model, directly and through toolspan.
 
-use serde_json::json;
+use serde_json::{Value, json};
+use tiktoken_rs::CoreBPE;
 
 use super::console;
 use super::invocation::Invocation;
-use crate::api::{Effort, Error, Names, Request, Result, ServerTools, ToolList};
+use crate::api::{Effort, Error, Names, Request, Result, ToolList};
 use crate::json::Json;
 use crate::mcp;
 use crate::render::Format;
@@ -15,58 +16,59 @@ pub fn compare(invocation: &Invocation, format: Format) -> Result<()> {
         effort: Effort::StartServers,
     })?;
     let tokenizer = tiktoken_rs::o200k_base().map_err(Error::failed)?;
-    // What a client passes on to its model, in compact JSON.
-    let cost = |tools: &[Json], instructions: &str| {
-        let seen = |tool: &Json| {
-            let tool = tool.to_value();
-            json!({ "name": tool["name"], "description": tool["description"], "inputSchema": tool["inputSchema"] })
-        };
-        [
-            json!(tools.iter().map(seen).collect::<Vec<_>>())
-                .to_string()
-                .as_str(),
-            instructions,
-        ]
-        .iter()
-        .map(|text| tokenizer.encode_ordinary(text).len())
-        .sum::<usize>()
-    };
-    let costs: Vec<_> = list
-        .servers
-        .iter()
-        .map(|server| {
-            cost(
-                &server.tools,
-                server.instructions.as_deref().unwrap_or_default(),
-            )
-        })
-        .collect();
-    let row = |(server, tokens): (&ServerTools, &usize)| json!({ "server": server.server, "tools": server.tools.len(), "tokens": tokens });
 
-    let names = Names {
-        servers: list
-            .servers
-            .iter()
-            .map(|server| server.server.clone())
-            .collect(),
-        read_only: false,
-    };
-    let own = Json::from(mcp::definitions(
-        &names,
-        mcp::Options {
-            max_result_bytes: 0,
-            args_as_string: false,
-        },
-    ));
+    let mut rows = Vec::new();
+    let mut direct = 0;
+    for server in &list.servers {
+        let instructions = server.instructions.as_deref().unwrap_or_default();
+        let tokens = count_tokens(&tokenizer, &server.tools, instructions);
+        direct += tokens;
+        rows.push(json!({
+            "server": server.server,
+            "tools": server.tools.len(),
+            "tokens": tokens,
+        }));
+    }
     let mut report = json!({
         "encoding": "o200k_base",
-        "servers": list.servers.iter().zip(&costs).map(row).collect::<Vec<_>>(),
-        "direct": costs.iter().sum::<usize>(),
-        "toolspan": cost(&own.items().unwrap_or_default(), mcp::INSTRUCTIONS),
+        "servers": rows,
+        "direct": direct,
+        "toolspan": count_tokens(&tokenizer, &meta_tools(&list), mcp::INSTRUCTIONS),
         "complete": list.coverage.complete,
     });
     if !list.coverage.sources.is_empty() {
         report["sources"] = json!(list.coverage.sources);
     }
     console::print_records(report, format)
+}
+
+/// Returns the definitions of the meta-tools that toolspan would offer for these servers.
+fn meta_tools(list: &ToolList) -> Vec<Json> {
+    let servers = list.servers.iter().map(|server| server.server.clone());
+    let names = Names {
+        servers: servers.collect(),
+        read_only: false,
+    };
+    let options = mcp::Options {
+        max_result_bytes: 0,
+        args_as_string: false,
+    };
+    let definitions = Json::from(mcp::definitions(&names, options));
+    definitions.items().unwrap_or_default()
+}
+
+/// Counts the tokens of what a client passes on to its model: the instructions, and each tool's
+/// name, description and input schema in compact JSON.
+fn count_tokens(tokenizer: &CoreBPE, tools: &[Json], instructions: &str) -> usize {
+    let mut passed_on = Vec::new();
+    for tool in tools {
+        let tool = tool.to_value();
+        passed_on.push(json!({
+            "name": tool["name"],
+            "description": tool["description"],
+            "inputSchema": tool["inputSchema"],
+        }));
+    }
+    let definitions = Value::Array(passed_on).to_string();
+    tokenizer.encode_ordinary(&definitions).len() + tokenizer.encode_ordinary(instructions).len()
 }

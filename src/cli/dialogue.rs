@@ -1,11 +1,11 @@
-//! Talking with the person at the terminal: progress, confirmations and forms.
+//! Talks with the person at the terminal: shows progress, and asks for confirmations and forms.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use std::time::Duration;
 
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::console::{note, read_all};
 use crate::api::{Code, Error, Next, Question, Result};
@@ -37,6 +37,13 @@ impl Dialogue {
         bar.set_message(escaped(&text::clip(&text::one_line(message), 200)).into_owned());
         Some(bar)
     }
+
+    /// Removes the spinner from the terminal.
+    fn clear(&mut self) {
+        if let Some(bar) = self.bar.take() {
+            bar.finish_and_clear();
+        }
+    }
 }
 
 impl Watcher for Dialogue {
@@ -58,39 +65,49 @@ impl Watcher for Dialogue {
     }
 
     fn answer(&mut self, question: Question) -> Option<Json> {
-        *self = Self::default();
+        // The spinner would overwrite a prompt.
+        self.clear();
         match question {
             Question::Elicit(request) => elicit(&request.to_value()).map(Into::into),
-            Question::Stdin { timeout } if os::stdin_is_ready(timeout) => {
-                read_all(io::stdin(), "stdin")
-                    .inspect_err(|error| note(&error.message))
-                    .ok()
-                    .map(|text| Json::of(&text))
-            }
-            Question::Stdin { timeout } => {
-                // Only a tool that has parameters is given so long.
-                if timeout >= Some(Duration::from_secs(1)) {
-                    note(
-                        "toolspan: stdin stayed silent, so the call has no arguments. `--args -` waits for them, and `--args {}` does not wait.",
-                    );
-                }
-                Some("".into())
-            }
+            Question::Stdin { timeout } => read_stdin(timeout),
         }
     }
 }
 
 impl Drop for Dialogue {
     fn drop(&mut self) {
-        if let Some(bar) = &self.bar {
-            bar.finish_and_clear();
+        self.clear();
+    }
+}
+
+/// Reads a call's arguments from stdin, as a JSON string. It is empty if nothing arrives within
+/// `timeout`. Returns `None` if stdin cannot be read.
+fn read_stdin(timeout: Option<Duration>) -> Option<Json> {
+    if !os::stdin_is_ready(timeout) {
+        // Only a tool that has parameters waits this long, and only then is silence worth a note.
+        if timeout >= Some(Duration::from_secs(1)) {
+            note(
+                "toolspan: stdin stayed silent, so the call has no arguments. \
+                 `--args -` waits for them, and `--args {}` does not wait.",
+            );
+        }
+        return Some("".into());
+    }
+    match read_all(io::stdin(), "stdin") {
+        Ok(text) => Some(Json::of(&text)),
+        Err(error) => {
+            note(&error.message);
+            None
         }
     }
 }
 
-/// Goes ahead on `--yes`, or if the person at the terminal agrees.
+/// Succeeds if `--yes` was given, or if the person at the terminal agrees.
 pub fn agree(question: &str, yes: bool) -> Result<()> {
-    match if yes { Some(true) } else { confirm(question) } {
+    if yes {
+        return Ok(());
+    }
+    match confirm(question) {
         Some(true) => Ok(()),
         Some(false) => Err(Code::ConfirmationDeclined.because("Nothing was changed.")),
         None => Err(Code::ConfirmationRequired
@@ -121,61 +138,68 @@ pub fn secret(prompt: &str) -> Result<String> {
     }
 }
 
-/// Has the person fill in a form, field by field. An empty line leaves a field to its default.
+/// Answers a server's request for input by asking the person. Returns `None` if nobody can answer.
 fn elicit(request: &Value) -> Option<Object> {
     keyboard()?;
     note(request["message"].as_str().unwrap_or_default());
     if let Some(url) = request["url"].as_str() {
         note(&format!("Open {url}"));
     }
-    let form = Shape::of(&request["requestedSchema"]);
-    let mut content = Object::default();
-    let decline = || Some(Object::default().with("action", "decline"));
-    if form.fields().is_empty() && !confirm("Go ahead?")? {
-        return decline();
+    let schema = &request["requestedSchema"];
+    let declined = Object::default().with("action", "decline");
+    if Shape::of(schema).fields().is_empty() && !confirm("Go ahead?")? {
+        return Some(declined);
     }
-    for field in form.fields() {
-        let shape = form.property(field.name);
-        let schema = &request["requestedSchema"]["properties"][field.name];
-        let default = shape
-            .keyword("default")
-            .next()
-            .map(|value| format!(" [{value}]"));
-        if let Some(description) = shape.description() {
-            note(description);
-        }
-        let label = format!(
-            "{} ({}){}:",
-            field.name,
-            signature::of_schema(schema, schema),
-            default.as_deref().unwrap_or_default()
-        );
-        loop {
-            let Some(line) = prompt(&label) else {
-                return decline();
-            };
-            let value = engine::typed(&line, &shape);
-            if line.is_empty() && (!field.is_required || default.is_some()) {
-                break;
-            } else if !line.is_empty()
-                && Validator::new(schema).is_none_or(|validator| validator.accepts(&value))
-            {
-                content.set(field.name, value);
-                break;
-            }
-            note("That does not fit. Try again, or press Ctrl-D to decline.");
-        }
-    }
+    let Some(content) = fill_in_form(schema) else {
+        return Some(declined);
+    };
     Some(
         Object::default()
-            .with("action", json!("accept"))
+            .with("action", "accept")
             .with("content", content),
     )
 }
 
+/// Asks for each field until its value fits the schema. An empty line leaves out a field that is
+/// optional or has a default. Returns `None` if the person ends the input.
+fn fill_in_form(form_schema: &Value) -> Option<Object> {
+    let form = Shape::of(form_schema);
+    let mut content = Object::default();
+    for field in form.fields() {
+        let shape = form.property(field.name);
+        let schema = &form_schema["properties"][field.name];
+        let default = shape.keyword("default").next();
+        let kind = signature::of_schema(schema, schema);
+        let label = match default {
+            Some(default) => format!("{} ({kind}) [{default}]:", field.name),
+            None => format!("{} ({kind}):", field.name),
+        };
+        if let Some(description) = shape.description() {
+            note(description);
+        }
+        loop {
+            let line = prompt(&label)?;
+            if line.is_empty() {
+                if !field.is_required || default.is_some() {
+                    break;
+                }
+            } else {
+                let value = engine::typed(&line, &shape);
+                if Validator::new(schema).is_none_or(|validator| validator.accepts(&value)) {
+                    content.set(field.name, value);
+                    break;
+                }
+            }
+            note("That does not fit. Try again, or press Ctrl-D to decline.");
+        }
+    }
+    Some(content)
+}
+
+/// Asks a question that takes yes or no. Returns `None` if nobody answers.
 fn confirm(question: &str) -> Option<bool> {
-    prompt(&format!("{question} [y/N]"))
-        .map(|answer| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+    let answer = prompt(&format!("{question} [y/N]"))?;
+    Some(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
 /// Opens the keyboard. Returns `None` if there is none, or a prompt would not be seen.
@@ -190,14 +214,12 @@ fn keyboard() -> Option<std::fs::File> {
 /// Reads one typed line. Returns `None` if nobody can type, or the input ends.
 fn prompt(label: &str) -> Option<String> {
     let terminal = keyboard()?;
-    let _ = write!(
-        io::stderr(),
-        "{} ",
-        style(escaped(label)).for_stderr().bold()
-    );
+    let label = style(escaped(label)).for_stderr().bold();
+    let _ = write!(io::stderr(), "{label} ");
     let mut line = String::new();
-    io::BufRead::read_line(&mut io::BufReader::new(terminal), &mut line)
-        .ok()
-        .filter(|length| *length > 0)?;
+    let length = BufReader::new(terminal).read_line(&mut line).ok()?;
+    if length == 0 {
+        return None;
+    }
     Some(line.trim_end_matches(['\r', '\n']).into())
 }

@@ -1,10 +1,11 @@
-//! Exit statuses. An error has its own, in `Code::exit_status`.
+//! Exit statuses. Those of errors are in `Code::exit_status`.
 
-/// How a command that did its job ends.
+/// The exit status of a command that ran to its end.
 #[derive(Clone, Copy)]
 pub enum Exit {
     Success = 0,
-    /// It has already said what is wrong.
+    /// The command found problems, and has already printed them.
     Findings = 1,
+    /// The tool ran and reported an error.
     ToolError = 2,
 }

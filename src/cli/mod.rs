@@ -1,4 +1,4 @@
-//! The shell face: parse, dispatch, exit status.
+//! The command line: parses the arguments, runs the command, and picks the exit status.
 
 mod args;
 mod complete;
@@ -27,6 +27,7 @@ mod trust;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use self::console::ErrorFormat;
 use args::{Cli, Command, Internal};
 use clap::{CommandFactory, Parser};
 use exit::Exit;
@@ -35,54 +36,66 @@ use invocation::Invocation;
 use crate::api::{Error, Result};
 use crate::render::Voice;
 
+/// Runs one command line. The first of the `arguments` is the program's name.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     complete::answer_shell(Cli::command);
     let arguments: Vec<_> = arguments.into_iter().collect();
-    let is_json = wants_json(&arguments);
+    let error_format = error_format(&arguments);
     let fail = |error: Error, voice: &Voice| {
-        console::report_error(&error, voice, is_json);
+        console::report_error(&error, voice, error_format);
         ExitCode::from(error.code.exit_status())
     };
     let cli = match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli,
-        Err(misuse) if is_json && misuse.use_stderr() => {
-            let text = misuse.to_string();
-            let message = crate::text::one_line(
-                text.split("\n\n")
-                    .next()
-                    .unwrap_or_default()
-                    .trim_start_matches("error: "),
-            );
-            return fail(
-                Error::usage(message).command("--help"),
-                &Voice::plain_shell(),
-            );
+        // clap returns `--help` and `--version` as errors that go to stdout.
+        Err(help) if !help.use_stderr() => {
+            let _ = help.print();
+            return ExitCode::SUCCESS;
+        }
+        Err(misuse) if error_format == ErrorFormat::Json => {
+            return fail(usage_error(&misuse), &Voice::plain_shell());
         }
         Err(misuse) => {
             let _ = misuse.print();
-            // clap's own 2 would read as a tool's error.
-            return ExitCode::from(u8::from(misuse.use_stderr()));
+            // clap would exit with 2, which here means that a tool reported an error.
+            return ExitCode::FAILURE;
         }
     };
     let invocation = match Invocation::new(cli.shared) {
         Ok(invocation) => invocation,
         Err(error) => return fail(error, &Voice::plain_shell()),
     };
-    dispatch(&invocation, cli.command).map_or_else(
-        |error| fail(error, &invocation.voice()),
-        |exit| ExitCode::from(exit as u8),
-    )
+    match dispatch(&invocation, cli.command) {
+        Ok(exit) => ExitCode::from(exit as u8),
+        Err(error) => fail(error, &invocation.voice()),
+    }
 }
 
-/// Whether errors should be JSON. It reads the raw words, since a usage error must be JSON too.
-fn wants_json(arguments: &[OsString]) -> bool {
+/// Decides how errors are printed. It reads the unparsed words, because an error from the parser
+/// itself must be JSON too.
+fn error_format(arguments: &[OsString]) -> ErrorFormat {
+    // The words after `--` belong to another program.
     let own = arguments
         .split(|word| word == "--")
         .next()
         .unwrap_or_default();
-    own.iter()
+    let wants_json = own
+        .iter()
         .any(|word| word == "--raw" || word == "--format=json")
-        || own.windows(2).any(|pair| pair == ["--format", "json"])
+        || own.windows(2).any(|pair| pair == ["--format", "json"]);
+    if wants_json {
+        ErrorFormat::Json
+    } else {
+        ErrorFormat::Text
+    }
+}
+
+/// Turns the first paragraph of clap's message into an error of ours.
+fn usage_error(misuse: &clap::Error) -> Error {
+    let text = misuse.to_string();
+    let paragraph = text.split("\n\n").next().unwrap_or_default();
+    let message = crate::text::one_line(paragraph.trim_start_matches("error: "));
+    Error::usage(message).command("--help")
 }
 
 fn dispatch(invocation: &Invocation, command: Command) -> Result<Exit> {
@@ -98,7 +111,7 @@ fn dispatch(invocation: &Invocation, command: Command) -> Result<Exit> {
         Command::Proxy(face) => serve::stdio(invocation, face),
         Command::Mcp(mcp) => servers::dispatch(invocation, mcp),
         Command::Preset(preset) => presets::dispatch(invocation, preset),
-        Command::Target(target) => targets::target(invocation, target),
+        Command::Target(target) => targets::dispatch(invocation, target),
         Command::Auth(auth) => credentials::auth(invocation, auth),
         Command::Admin(admin) => credentials::admin(invocation, admin),
         Command::Token(token) => tokens::dispatch(invocation, token),

@@ -1,4 +1,4 @@
-//! `run` and `read`.
+//! `run` and `read`: call a tool or read a resource, and print what comes back.
 
 mod input;
 mod media;
@@ -20,7 +20,8 @@ use crate::render::{self, Format};
 
 #[derive(Args)]
 pub struct RunArgs {
-    #[arg(value_name = "SERVER/TOOL", help = "The tool to call", add = ArgValueCompleter::new(complete::tools))]
+    /// The tool to call
+    #[arg(value_name = "SERVER/TOOL", add = ArgValueCompleter::new(complete::tools))]
     tool: String,
     #[command(flatten)]
     input: InputArgs,
@@ -66,12 +67,12 @@ pub fn run(invocation: &Invocation, args: RunArgs) -> Result<Exit> {
     let output = match invocation.ask(Request::Run(call))? {
         Reply::Output(output) => output,
         Reply::Report(dry_run) => {
-            return query::print(
-                invocation,
-                &dry_run,
-                (format == Some(ResultFormat::Json)).then_some(Format::Json),
-            )
-            .map(|()| Exit::Success);
+            let report_format = match format {
+                Some(ResultFormat::Json) => Some(Format::Json),
+                _ => None,
+            };
+            query::print(invocation, &dry_run, report_format)?;
+            return Ok(Exit::Success);
         }
     };
     for notice in &output.notices {
@@ -79,9 +80,8 @@ pub fn run(invocation: &Invocation, args: RunArgs) -> Result<Exit> {
     }
     let text = rendered(invocation, &output, &args.output, args.max_chars);
     if !output.result.is_error() {
-        return console::print(&text)
-            .map(|()| Exit::Success)
-            .map_err(|error| error.delivered(Delivery::Answered));
+        console::print(&text).map_err(|error| error.delivered(Delivery::Answered))?;
+        return Ok(Exit::Success);
     }
     console::note(&text);
     if format != Some(ResultFormat::Json)
@@ -92,6 +92,7 @@ pub fn run(invocation: &Invocation, args: RunArgs) -> Result<Exit> {
     Ok(Exit::ToolError)
 }
 
+/// Builds the call from the command line. This may read files and stdin.
 fn call(args: &RunArgs) -> Result<Call> {
     let is_bounded = args.output.format() == Some(ResultFormat::Compact) && args.max_chars > 0;
     Ok(Call {
@@ -118,7 +119,8 @@ pub fn read(invocation: &Invocation, args: ReadArgs) -> Result<()> {
     let mut output = invocation
         .ask(Request::Read { uri: args.uri })?
         .into_output()?;
-    // A resource's contents have the fields of content blocks.
+    // A resource's contents have the same fields as a tool's content blocks, so they are printed
+    // as a tool's result.
     let contents = output
         .result
         .0

@@ -20,12 +20,14 @@ pub struct Definition {
     pub message_limit: usize,
     /// How many instances of this server may be live at once, if its entry limits that.
     pub max_instances: Option<usize>,
-    /// The base variables and network settings, which do not tell instances apart.
+    /// The base variables and network settings. Callers that differ only in these share an
+    /// instance.
     pub ambient: Variables,
     pub secrets: Secrets,
     /// Identifies the instance.
     pub key: String,
-    /// Identifies the cached catalog. It leaves the directory out, so that one serves every project.
+    /// Identifies the cached catalog. It leaves the directory out, so that every project shares one
+    /// catalog.
     pub catalog_key: String,
 }
 

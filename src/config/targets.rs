@@ -1,4 +1,4 @@
-//! Which remote a command is meant for: a URL, a named context, or a 1MCP found on this machine.
+//! The remotes that a command can go to: a URL, a named context, or a 1MCP found on this machine.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -14,6 +14,7 @@ use crate::text;
 /// The built-in context. Its record holds only the credentials for a local 1MCP.
 pub const LOCAL: &str = "local";
 
+/// The contents of `targets.json`.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Targets {
     pub current: Option<String>,
@@ -28,31 +29,31 @@ impl Stored for Targets {
     }
 }
 
+/// What is stored about one remote.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub url: String,
     pub ca_file: Option<PathBuf>,
-    /// Who answered when it was added. Credentials go to nobody else.
+    /// The runtime that answered when the target was added. Credentials are sent to no other.
     pub runtime_scope_id: Option<String>,
     pub token: Option<String>,
     pub admin_session: Option<String>,
 }
 
 impl Targets {
+    /// Returns the record of a named remote. `local` is not one, even when it has a record.
     pub fn named(&mut self, name: &str) -> Result<&mut Record> {
-        let missing = || {
-            Code::TargetNotFound
+        match self.targets.get_mut(name) {
+            Some(record) if name != LOCAL => Ok(record),
+            _ => Err(Code::TargetNotFound
                 .because(format!("There is no context `{}`.", text::clip(name, 80)))
-                .command("target list")
-        };
-        self.targets
-            .get_mut(name)
-            .filter(|_| name != LOCAL)
-            .ok_or_else(missing)
+                .command("target list")),
+        }
     }
 }
 
+/// How a target was chosen.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
     Url,
@@ -60,6 +61,7 @@ pub enum Origin {
     Discovered,
 }
 
+/// A remote whose URL has been checked.
 #[derive(Clone)]
 pub struct Target {
     pub origin: Origin,
@@ -70,6 +72,7 @@ pub struct Target {
 }
 
 impl Target {
+    /// Checks and normalizes the record's URL. It must be https, or http on loopback.
     pub fn new(origin: Origin, record: Record) -> Result<Self> {
         let invalid = |reason: &str| {
             Code::TargetUrlInvalid
@@ -101,16 +104,17 @@ impl Target {
         })
     }
 
-    /// The address without a final `/mcp`. A path prefix stays.
+    /// Returns the address without a final `/mcp`. Any path before that is kept.
     pub fn base(&self) -> &str {
-        self.record
-            .url
-            .strip_suffix("/mcp")
-            .filter(|_| self.url.path() != "/")
-            .unwrap_or(&self.record.url)
+        let url = &self.record.url;
+        // Without a path, a final `/mcp` is the host's name, as in `https://mcp`.
+        if self.url.path() == "/" {
+            return url;
+        }
+        url.strip_suffix("/mcp").unwrap_or(url)
     }
 
-    /// The name under which its credentials are kept.
+    /// Returns the name under which its credentials are kept. A bare URL has none.
     pub fn context(&self) -> Option<&str> {
         match &self.origin {
             Origin::Url => None,

@@ -14,7 +14,7 @@ pub struct Tokens {
     pub tokens: Vec<Token>,
 }
 
-/// An unknown key is refused, since it may be a misspelled restriction.
+/// One issued token. An unknown key is refused, since it may be a misspelled restriction.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Token {
@@ -33,19 +33,18 @@ impl Stored for Tokens {
 }
 
 impl Token {
-    /// A new token and its secret, which has 200 random bits and so needs no slow hash.
+    /// Makes a token, and returns it with its secret. The secret has 200 random bits, so its digest
+    /// needs no slow hash.
     pub fn generate(name: &str, admin: bool, restriction: Restriction) -> (Self, String) {
         let secret = format!("tsp_{}", id::random(40));
-        (
-            Self {
-                name: name.into(),
-                sha256: digest(&secret),
-                admin,
-                restriction,
-                created_at: id::timestamp(),
-            },
-            secret,
-        )
+        let token = Self {
+            name: name.into(),
+            sha256: digest(&secret),
+            admin,
+            restriction,
+            created_at: id::timestamp(),
+        };
+        (token, secret)
     }
 }
 

@@ -25,6 +25,8 @@ pub struct InputArgs {
 }
 
 impl InputArgs {
+    /// Reads the arguments from wherever the command line says. If it gives none, they may come
+    /// from a pipe on stdin.
     pub fn gather(&self) -> Result<Input> {
         let mut files = Files::default();
         let mut pairs = self

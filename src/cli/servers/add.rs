@@ -1,6 +1,6 @@
-//! `mcp add`: a new entry, which is tried before it is written.
+//! `mcp add`: tries a new server, and then writes its entry to the config.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::{Map, Value, json};
@@ -9,6 +9,7 @@ use crate::api::{Caller, Code, Error, Reply, Request, Restriction, Result, Selec
 use crate::cli::invocation::{Invocation, ask_in_process};
 use crate::cli::{console, doctor};
 use crate::config::edit::{self, Change};
+use crate::config::variables::{self, Syntax};
 use crate::config::{self, Config, Document, Paths, dialect};
 use crate::engine::Engine;
 use crate::os::files;
@@ -36,7 +37,8 @@ pub struct AddArgs {
 }
 
 pub fn add(invocation: &Invocation, args: &AddArgs) -> Result<()> {
-    let (name, paths) = (args.name.as_str(), &invocation.paths);
+    let name = args.name.as_str();
+    let paths = &invocation.paths;
     if dialect::usable_name(name) != name {
         return Err(Error::usage(format!("`{name}` cannot be a server's name."))
             .advice("Choose one without `/`, a leading `@` or surrounding spaces."));
@@ -47,16 +49,11 @@ pub fn add(invocation: &Invocation, args: &AddArgs) -> Result<()> {
             return Err(Error::usage(format!("There is already a server `{name}`."))
                 .command(format!("mcp remove {}", shell_word(name))));
         }
-        Ok(vec![Change::set(
-            &[dialect::main_section(document), name],
-            entry.clone(),
-        )])
+        let section = dialect::main_section(document);
+        Ok(vec![Change::set(&[section, name], entry.clone())])
     };
-    let trial = edit::changed(
-        &paths.file,
-        &files::read_text(&paths.file)?.unwrap_or_default(),
-        plan,
-    )?;
+    let current = files::read_text(&paths.file)?.unwrap_or_default();
+    let trial = edit::changed(&paths.file, &current, plan)?;
     let verdict = if args.no_check {
         String::new()
     } else {
@@ -69,44 +66,22 @@ pub fn add(invocation: &Invocation, args: &AddArgs) -> Result<()> {
     ))
 }
 
+/// Builds the config entry that the command line describes. Empty fields are left out.
 fn new_entry(invocation: &Invocation, args: &AddArgs) -> Result<Value> {
-    let pairs = |given: &[String], form: &str| {
-        let split = |pair: &String| {
-            pair.split_once(|c| c == '=' || (c == ':' && form.contains(':')))
-                .map(|(key, value)| (key.trim().to_owned(), json!(value.trim_start())))
-        };
-        given
-            .iter()
-            .map(split)
-            .collect::<Option<Map<_, _>>>()
-            .ok_or_else(|| Error::usage(format!("Expected {form}.")).command("mcp add --help"))
-    };
-    // The server will run in whichever project calls it.
-    let anchored = |word: &String| match std::path::absolute(word) {
-        Ok(path)
-            if [".", ".."]
-                .iter()
-                .any(|dots| word.starts_with(&format!("{dots}/")))
-                && path.exists() =>
-        {
-            config::variables::respell(&path.to_string_lossy(), config::variables::Syntax::None)
-        }
-        _ => word.clone(),
-    };
     let mut entry = match (&invocation.flags.url, args.command.split_first()) {
         (None, Some((command, words))) if args.header.is_empty() => {
-            let cwd = args.cwd.as_ref().map(|cwd| {
-                if cwd.contains('$') {
-                    cwd.into()
-                } else {
-                    std::path::absolute(cwd).unwrap_or_default()
-                }
-            });
-            json!({ "command": anchored(command), "args": words.iter().map(anchored).collect::<Vec<_>>(), "cwd": cwd, "env": pairs(&args.env, "KEY=VALUE")? })
+            let words: Vec<_> = words.iter().map(|word| anchor_word(word)).collect();
+            json!({
+                "command": anchor_word(command),
+                "args": words,
+                "cwd": args.cwd.as_deref().map(anchor_directory),
+                "env": parse_pairs(&args.env, &['='], "KEY=VALUE")?,
+            })
         }
-        (Some(url), None) if args.env.is_empty() => {
-            json!({ "url": url, "headers": pairs(&args.header, "NAME: VALUE")? })
-        }
+        (Some(url), None) if args.env.is_empty() => json!({
+            "url": url,
+            "headers": parse_pairs(&args.header, &[':', '='], "NAME: VALUE")?,
+        }),
         _ => {
             return Err(Error::usage(
                 "Give either a command after `--` (with any --env), or --url (with any --header).",
@@ -128,29 +103,62 @@ fn new_entry(invocation: &Invocation, args: &AddArgs) -> Result<Value> {
     Ok(entry)
 }
 
-/// Connects through a copy of the config, so that a server that fails leaves the real one untouched.
+/// Splits each pair at the first of the `separators`. `form` shows the expected form in an error.
+fn parse_pairs(pairs: &[String], separators: &[char], form: &str) -> Result<Map<String, Value>> {
+    let mut parsed = Map::new();
+    for pair in pairs {
+        let Some((key, value)) = pair.split_once(separators) else {
+            return Err(Error::usage(format!("Expected {form}.")).command("mcp add --help"));
+        };
+        parsed.insert(key.trim().into(), value.trim_start().into());
+    }
+    Ok(parsed)
+}
+
+/// Makes a word such as `./server.js` absolute if that file exists, because the server will run in
+/// whichever project calls it. Other words stay as they are.
+fn anchor_word(word: &str) -> String {
+    if (word.starts_with("./") || word.starts_with("../"))
+        && let Ok(path) = std::path::absolute(word)
+        && path.exists()
+    {
+        return variables::respell(&path.to_string_lossy(), Syntax::None);
+    }
+    word.into()
+}
+
+/// Makes `--cwd` absolute, unless it refers to a variable.
+fn anchor_directory(cwd: &str) -> PathBuf {
+    if cwd.contains('$') {
+        cwd.into()
+    } else {
+        std::path::absolute(cwd).unwrap_or_default()
+    }
+}
+
+/// Connects to the new server, and returns a sentence about the outcome. It uses a temporary copy
+/// of the config, so that a server that fails leaves the real one untouched.
 fn try_out(paths: &Paths, config: &str, name: &str) -> Result<String> {
     let directory = paths.file.parent().unwrap_or(Path::new("."));
     files::create_private_dir(directory)?;
     let ending = format!("-{}", paths.file.file_name().unwrap_or_default().display());
+    let cannot_write = |error| Error::file("write to", directory, error);
     let copy = tempfile::Builder::new()
         .suffix(&ending)
         .tempfile_in(directory)
-        .and_then(|copy| std::fs::write(&copy, config).map(|()| copy));
-    let copy = copy.map_err(|error| Error::file("write to", directory, error))?;
+        .map_err(cannot_write)?;
+    std::fs::write(&copy, config).map_err(cannot_write)?;
     let paths = Paths {
         file: copy.path().into(),
         ..paths.clone()
     };
-    // A project's own selector must not hide the newcomer.
+    // A project's own selector must not hide the new server.
     let every_server = Restriction {
         selector: Some(Selector::All),
         ..Restriction::default()
     };
-    let (engine, caller) = (
-        Engine::local(&paths),
-        Caller::local(config::current_environment()?, every_server),
-    );
+    let engine = Engine::local(&paths);
+    let caller = Caller::local(config::current_environment()?, every_server);
     let wait = Request::Wait {
         server: Some(name.into()),
         timeout_ms: 180_000,
