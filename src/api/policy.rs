@@ -1,22 +1,25 @@
-//! What may run, and what must be confirmed first.
+//! Policies, which say what tools may run and which calls must be confirmed first.
 
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use super::Error;
 
-/// One layer of policy. A config, a preset, a token and the flags each add one, and all must agree.
+/// One layer of policy. A config, a preset, a token and the flags can each add one, and a call must
+/// pass them all.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Policy {
     /// Globs on `server/tool`. An empty list allows nothing; no list allows everything.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allow: Option<Vec<String>>,
+    /// Globs on `server/tool` that are refused, even if `allow` matches them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub deny: Vec<String>,
+    /// Whether only tools that are marked read-only may run.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub read_only: bool,
-    /// Globs, or the word `destructive`.
+    /// The calls that a person must confirm: globs on `server/tool`, or the word `destructive`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub confirm: Vec<String>,
 }
@@ -27,11 +30,13 @@ const DESTRUCTIVE: &str = "destructive";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Safety {
+    /// It changes nothing.
     ReadOnly,
     /// It writes, and says that it destroys nothing.
     Additive,
+    /// It may delete or overwrite something.
     Destructive,
-    /// MCP says to assume the worst of such a tool.
+    /// Nothing is said. MCP says to treat such a tool as destructive.
     Unstated,
 }
 
@@ -42,81 +47,74 @@ impl Safety {
 }
 
 impl Policy {
+    /// Returns whether the policy restricts nothing.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
 
-    /// Splits comma lists, and refuses a glob that seems to name only a tool, such as `delete_*`.
-    /// Taken as they are, both would match nothing, and as denials protect nothing.
+    /// Splits comma-separated lists, and refuses a glob that seems to name only a tool, such as
+    /// `delete_*`. Either would otherwise match nothing, so that a denial would protect nothing.
     pub fn checked(mut self) -> Result<Self, String> {
-        for globs in self
-            .allow
-            .iter_mut()
-            .chain([&mut self.deny, &mut self.confirm])
-        {
-            *globs = globs
-                .iter()
-                .flat_map(|list| list.split(','))
-                .map(|glob| glob.trim().into())
-                .collect();
+        self.allow = self.allow.as_deref().map(split_commas);
+        self.deny = split_commas(&self.deny);
+        self.confirm = split_commas(&self.confirm);
+        for glob in self.allow.iter().flatten().chain(&self.deny) {
+            check_glob(glob)?;
         }
-        let confirmed = self.confirm.iter().filter(|glob| *glob != DESTRUCTIVE);
-        let mut globs = self
-            .allow
-            .iter()
-            .flatten()
-            .chain(&self.deny)
-            .chain(confirmed);
-        match globs.find(|glob| !glob.contains('/') && !glob.starts_with('*')) {
-            Some(glob) => Err(format!(
-                "`{glob}` is not a glob on server/tool; write `{glob}/*` or `*/{glob}`"
-            )),
-            None => Ok(self),
+        for glob in &self.confirm {
+            if glob != DESTRUCTIVE {
+                check_glob(glob)?;
+            }
         }
+        Ok(self)
     }
 
-    /// Checks a policy that came from flags or from a query, and makes a mistake a usage error.
+    /// Like [`Self::checked`], but returns a usage error. It is for a policy from flags or a query.
     pub fn checked_as_option(self) -> Result<Self, Error> {
         self.checked()
             .map_err(|reason| Error::usage(format!("{reason}.")).advice("Correct the glob."))
     }
 
+    /// Returns whether `allow` and `deny` let the tool `server/tool` through.
     pub fn permits_name(&self, reference: &str) -> bool {
-        !any_matches(&self.deny, reference)
-            && self
-                .allow
-                .as_ref()
-                .is_none_or(|allow| any_matches(allow, reference))
+        if any_matches(&self.deny, reference) {
+            return false;
+        }
+        match &self.allow {
+            Some(allow) => any_matches(allow, reference),
+            None => true,
+        }
     }
 
+    /// Returns whether `read_only` lets a tool of this safety through.
     pub fn permits_safety(&self, safety: Safety) -> bool {
         !self.read_only || safety == Safety::ReadOnly
     }
 
-    /// Whether any tool that the server could ever have would be permitted by name.
+    /// Returns whether the globs could let any tool of this server through. It needs no list of the
+    /// server's tools.
     pub fn permits_server(&self, server: &str) -> bool {
-        let prefix = format!("{server}/");
-        let denies_all =
-            |glob: &String| glob.ends_with('*') && WildMatch::new(glob).matches(&prefix);
-        let may_allow = |glob: &String| {
-            let of_server = glob
-                .split_once('/')
-                .map_or(glob.split_inclusive('*').next(), |(server, _)| Some(server));
-            of_server.is_some_and(|glob| WildMatch::new(glob).matches(server))
-        };
-        !self.deny.iter().any(denies_all)
-            && self
-                .allow
-                .as_ref()
-                .is_none_or(|allow| allow.iter().any(may_allow))
+        if self
+            .deny
+            .iter()
+            .any(|glob| matches_every_tool(glob, server))
+        {
+            return false;
+        }
+        match &self.allow {
+            Some(allow) => allow.iter().any(|glob| may_match_a_tool(glob, server)),
+            None => true,
+        }
     }
 
+    /// Returns whether a call of the tool `server/tool` must be confirmed.
     pub fn wants_confirmation(&self, reference: &str, safety: Safety) -> bool {
         any_matches(&self.confirm, reference)
             || (safety.may_destroy() && self.confirms_destructive())
     }
 
-    /// Whether a tool gets past this policy, or past its confirmation, only by its annotations.
+    /// Returns whether this policy trusts a tool's stated safety in order to allow it, or to spare
+    /// it a confirmation.
     pub fn relies_on(&self, safety: Safety) -> bool {
         self.read_only || (!safety.may_destroy() && self.confirms_destructive())
     }
@@ -124,6 +122,36 @@ impl Policy {
     fn confirms_destructive(&self) -> bool {
         self.confirm.iter().any(|word| word == DESTRUCTIVE)
     }
+}
+
+fn split_commas(lists: &[String]) -> Vec<String> {
+    lists
+        .iter()
+        .flat_map(|list| list.split(','))
+        .map(|glob| glob.trim().into())
+        .collect()
+}
+
+fn check_glob(glob: &str) -> Result<(), String> {
+    if glob.contains('/') || glob.starts_with('*') {
+        return Ok(());
+    }
+    Err(format!(
+        "`{glob}` is not a glob on server/tool; write `{glob}/*` or `*/{glob}`"
+    ))
+}
+
+fn matches_every_tool(glob: &str, server: &str) -> bool {
+    glob.ends_with('*') && WildMatch::new(glob).matches(&format!("{server}/"))
+}
+
+fn may_match_a_tool(glob: &str, server: &str) -> bool {
+    let server_glob = match glob.split_once('/') {
+        Some((server_glob, _)) => Some(server_glob),
+        // The first `*` can cover the `/`, so the text after it says nothing about the server.
+        None => glob.split_inclusive('*').next(),
+    };
+    server_glob.is_some_and(|glob| WildMatch::new(glob).matches(server))
 }
 
 fn any_matches(globs: &[String], reference: &str) -> bool {

@@ -1,4 +1,4 @@
-//! What the engine replies. The reports are the JSON of `--format json` and of REST.
+//! The engine's replies. A report serializes to the JSON that `--format json` and REST return.
 
 use std::collections::BTreeMap;
 
@@ -7,17 +7,18 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::{Coverage, Error, Output, Result, Safety, Saved, State, Status, Summary};
 use crate::json::Json;
 
-/// What a request that succeeded gives back.
+/// What a successful request returns.
 #[derive(Debug)]
 pub enum Reply {
-    /// toolspan's own account of servers, tools or a dry run.
+    /// A report that toolspan itself made, such as a list of tools or a dry run.
     Report(Report),
-    /// What a server returned for a call or a read. A tool's own error is one too.
+    /// What a server returned for a call or a read. This includes an error that the tool reported.
     Output(Output),
 }
 
 impl Reply {
-    /// Returns the report, or the body of one kind of report, such as a [`SearchReport`].
+    /// Returns the report, or the body of one kind of report, such as a [`SearchReport`]. Fails if
+    /// the reply is of another kind.
     pub fn into_report<T: TryFrom<Report>>(self) -> Result<T> {
         let Self::Report(report) = self else {
             return Err(Self::unexpected());
@@ -25,12 +26,11 @@ impl Reply {
         report.try_into().map_err(|_| Self::unexpected())
     }
 
-    /// Returns the output of a call or a read.
+    /// Returns the output of a call or a read. Fails if the reply is a report.
     pub fn into_output(self) -> Result<Output> {
-        if let Self::Output(output) = self {
-            Ok(output)
-        } else {
-            Err(Self::unexpected())
+        match self {
+            Self::Output(output) => Ok(output),
+            Self::Report(_) => Err(Self::unexpected()),
         }
     }
 
@@ -40,6 +40,7 @@ impl Reply {
     }
 }
 
+/// Defines [`Report`] with its conversions, so that each kind of report is listed only once.
 macro_rules! reports {
     ($($variant:ident($body:ty) = $kind:literal,)*) => {
         /// The reply to a request that calls no tool.
@@ -57,7 +58,8 @@ macro_rules! reports {
             }
         })*
 
-        // Serde's own tagged decoding buffers the fields, which raw JSON does not survive.
+        // This is written by hand because serde's derived decoding of a tagged enum buffers the
+        // fields, and raw JSON cannot be read back from that buffer.
         impl<'de> Deserialize<'de> for Report {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 let json = Json::deserialize(deserializer)?;
@@ -86,25 +88,30 @@ reports! {
     Logs(Logs) = "logs",
 }
 
+/// Where one page stands in a longer list of tools.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Page {
+    /// The number of tools on all pages together.
     pub total_tools: usize,
     pub has_more: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next_cursor: Option<String>,
 }
 
+/// The servers that the caller can see.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ServerList {
     pub servers: Vec<Summary>,
+    /// Each server's own instructions, by its name, if they were asked for.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub server_instructions: BTreeMap<String, String>,
     #[serde(flatten)]
     pub coverage: Coverage,
 }
 
+/// One server, with a page of its tools.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ServerReport {
     #[serde(flatten)]
@@ -117,7 +124,7 @@ pub struct ServerReport {
     pub coverage: Coverage,
 }
 
-/// A tool in a list.
+/// A short description of one tool in a list. Which optional fields are set depends on the request.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Row {
@@ -126,16 +133,21 @@ pub struct Row {
     pub tool: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
+    /// The number of required arguments.
     pub required_args: usize,
+    /// The number of optional arguments.
     pub optional_args: usize,
+    /// The tool's parameters and their types, on one line.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signature: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub safety: Option<Safety>,
+    /// Whether the tool's server has instructions of its own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub has_instructions: Option<bool>,
 }
 
+/// The full description of one tool.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolReport {
@@ -151,10 +163,12 @@ pub struct ToolReport {
     pub required_args: Vec<Arg>,
     pub optional_args: Vec<Arg>,
     pub examples: Vec<Json>,
+    /// The tool's parameters and their types, on one line.
     pub signature: String,
     pub safety: Safety,
 }
 
+/// One parameter of a tool.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Arg {
@@ -165,18 +179,25 @@ pub struct Arg {
     pub description: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default_value: Option<Json>,
+    /// The allowed values as a JSON array, if the schema lists them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub enum_values: Option<Json>,
 }
 
+/// A page of the tools that a search found.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SearchReport {
+    /// The query.
     pub search: String,
+    /// Whether the query was matched as a glob.
     pub glob: bool,
+    /// Whether descriptions were searched as well as names.
     pub include_descriptions: bool,
+    /// Whether descriptions were asked for in the rows.
     pub show_descriptions: bool,
-    /// Absent for literal and glob matches, which are in name order.
+    /// How the tools were ranked. It is absent for literal and glob matches, which are in name
+    /// order.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ranking: Option<Ranking>,
     pub tools: Vec<Row>,
@@ -186,10 +207,13 @@ pub struct SearchReport {
     pub coverage: Coverage,
 }
 
+/// How a search ordered its results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ranking {
+    /// By the words that the query and the tool share.
     Lexical,
+    /// With the help of the embedding model, which compares meanings.
     Semantic,
 }
 
@@ -198,6 +222,7 @@ pub enum Ranking {
 #[serde(rename_all = "camelCase")]
 pub struct Excerpt {
     pub saved: Saved,
+    /// The number of matches on all pages together, if `match` was given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub matches: Option<usize>,
     pub text: String,
@@ -206,6 +231,7 @@ pub struct Excerpt {
     pub next_cursor: Option<String>,
 }
 
+/// The state of the servers when a wait ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WaitReport {
@@ -213,22 +239,26 @@ pub struct WaitReport {
     pub waited_ms: u64,
 }
 
+/// The names of the servers that the caller can see.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Names {
     pub servers: Vec<String>,
+    /// Whether the caller may run only read-only tools.
     pub read_only: bool,
 }
 
+/// Every tool that the caller can see, grouped by server.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ToolList {
     pub servers: Vec<ServerTools>,
-    /// Changes whenever a visible tool does.
+    /// A digest of the visible tools, which changes whenever one of them does.
     pub inventory: String,
     #[serde(flatten)]
     pub coverage: Coverage,
 }
 
+/// One page of full tool definitions.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ToolPage {
     pub tools: Vec<ListedTool>,
@@ -238,13 +268,16 @@ pub struct ToolPage {
     pub coverage: Coverage,
 }
 
+/// One tool in a [`ToolPage`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ListedTool {
     pub server: String,
     pub tags: Vec<String>,
+    /// The MCP tool definition.
     pub definition: Json,
 }
 
+/// One server in a [`ToolList`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ServerTools {
     pub server: String,
@@ -254,35 +287,44 @@ pub struct ServerTools {
     pub tools: Vec<Json>,
 }
 
+/// A call that passed its checks and was not sent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DryRun {
     pub server: String,
     pub tool: String,
+    /// The arguments that would have been sent.
     pub arguments: Json,
+    /// Whether a policy requires the call to be confirmed.
     pub needs_confirmation: bool,
 }
 
+/// The instances of the servers. One server has several if, say, it runs in several projects.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Instances {
     pub instances: Vec<InstanceRow>,
 }
 
+/// The state of one instance of a server.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct InstanceRow {
     pub server: String,
+    /// The instance's id, which is empty if the server has no instance.
     pub instance: String,
     pub status: Status,
     pub pid: Option<u32>,
+    /// The revision of MCP that it speaks.
     pub protocol: Option<String>,
+    /// How many times it has been started.
     pub starts: u32,
     pub calls: u64,
+    /// The directory that it runs in, if it is a local process.
     pub directory: Option<String>,
     pub error: Option<String>,
 }
 
 impl InstanceRow {
-    /// The row of a server that has no instance to describe.
+    /// Makes the row for a server that has no instance to describe.
     pub fn new(server: &str, status: Status, error: Option<String>) -> Self {
         Self {
             server: server.into(),
@@ -298,9 +340,10 @@ impl InstanceRow {
     }
 }
 
+/// Lines from a server's stderr.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Logs {
     pub lines: Vec<String>,
-    /// Where to continue from.
+    /// The position after the last line. Pass it as `after` to get only newer lines.
     pub end: u64,
 }

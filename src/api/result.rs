@@ -1,4 +1,4 @@
-//! A tool's result, kept as it came and read on demand.
+//! A tool's result. It is kept as the JSON that the server sent, and decoded only on demand.
 
 use std::borrow::Cow;
 
@@ -8,21 +8,22 @@ use super::{Bound, ServerType, ToolRef};
 use crate::json::{Json, Object};
 use crate::text;
 
-/// A tool's result, with what toolspan has to say about it.
+/// A tool's result, together with toolspan's notes on the call.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Output {
     pub tool: ToolRef,
-    /// On the runtime's socket it has a line of its own, so that a large one is never copied.
+    /// The result. Serde skips it: on the runtime's socket it is sent on a line of its own, so that
+    /// a large one is never copied.
     #[serde(skip)]
     pub result: ToolResult,
     /// Whether `result` holds what a `select` filter made of the original.
     pub selected: bool,
     /// Where the whole result is kept, if it was longer than the call's bound.
     pub saved: Option<Saved>,
-    /// How the saved text begins, for the faces in this process that show a preview.
+    /// The start of the saved text, for a preview. It is not sent to other processes.
     #[serde(skip)]
     pub opening: String,
-    /// What the caller should know besides, such as that the backend lost its state.
+    /// Other things that the caller should know, such as that the backend lost its state.
     pub notices: Vec<String>,
     pub server_type: ServerType,
     /// The instance that answered, where that is known.
@@ -30,6 +31,7 @@ pub struct Output {
 }
 
 impl Output {
+    /// Wraps a result that has not been filtered or saved.
     pub fn new(tool: ToolRef, result: ToolResult, server_type: ServerType) -> Self {
         Self {
             tool,
@@ -47,8 +49,11 @@ impl Output {
 /// A description of a saved result.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Saved {
+    /// The name by which it is read again, such as `@7f3k9q`.
     pub handle: String,
+    /// The size of its text.
     pub bytes: usize,
+    /// The number of lines in its text.
     pub lines: usize,
     /// An outline of the data that a `select` filter would see.
     pub shape: String,
@@ -61,6 +66,7 @@ pub struct ToolResult(pub Object);
 /// How `structuredContent` relates to the text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Structure {
+    /// There is no structured content.
     Absent,
     /// The text is the same value as JSON.
     Repeated,
@@ -71,32 +77,37 @@ pub enum Structure {
 }
 
 impl ToolResult {
+    /// Makes a result with one text block.
     pub fn of_text(text: &str) -> Self {
         Self(Object::default().with("content", Json::array([&Block::of_text(text).0])))
     }
 
+    /// Returns whether the tool reported an error.
     pub fn is_error(&self) -> bool {
         self.0.get("isError").is_some_and(Json::is_true)
     }
 
+    /// Returns `structuredContent`, unless it is absent or null.
     pub fn structured(&self) -> Option<&Json> {
         self.0
             .get("structuredContent")
             .filter(|value| !value.is_null())
     }
 
-    /// A quick test of whether its text could be over a bound. Text is never longer than its JSON.
+    /// Returns whether the text could be longer than `bound`. It decodes nothing, because the text
+    /// is never longer than its JSON.
     pub fn may_exceed(&self, bound: Bound) -> bool {
         let (Bound::Bytes(limit) | Bound::Chars(limit)) = bound;
         self.0.size() > limit
     }
 
-    /// A quick test of whether any block could name a resource.
+    /// Returns whether any block could link to a resource. It only looks for the key `uri`.
     pub fn may_hold_links(&self) -> bool {
         let content = self.0.get("content").map_or("", Json::as_str);
         memchr::memmem::find(content.as_bytes(), b"\"uri\"").is_some()
     }
 
+    /// Returns the blocks of `content`.
     pub fn blocks(&self) -> Vec<Block> {
         self.0
             .get("content")
@@ -107,12 +118,13 @@ impl ToolResult {
             .collect()
     }
 
+    /// Replaces `content`, and keeps the other fields.
     pub fn set_blocks(&mut self, blocks: &[Block]) {
         self.0
             .set("content", Json::array(blocks.iter().map(|block| &block.0)));
     }
 
-    /// The text of all blocks that have any, joined by line breaks.
+    /// Returns the text of all blocks that have any, joined by line breaks.
     pub fn text(&self) -> String {
         text::joined_lines(self.blocks().iter().filter_map(Block::text))
     }
@@ -122,8 +134,10 @@ impl ToolResult {
         let Some(structured) = self.structured() else {
             return Structure::Absent;
         };
-        // No spelling of the blocks could be this long, so it need not be read.
-        if structured.size() > 8 * self.0.get("content").map_or(0, Json::size) + 256 {
+        let content = self.0.get("content");
+        // Even with every character escaped, a copy of the content would be shorter than this. So a
+        // large value need not be compared.
+        if structured.size() > 8 * content.map_or(0, Json::size) + 256 {
             return Structure::Extra;
         }
         let looks_like_json = text.len() < 64 || text.trim_start().starts_with(['{', '[']);
@@ -132,32 +146,32 @@ impl ToolResult {
         } else {
             None
         };
-        let is_parsed = |value: &Json| {
+        let equals_parsed_text = |value: &Json| {
             parsed
                 .as_ref()
                 .is_some_and(|parsed| parsed.says_the_same(value))
         };
-        if is_parsed(structured) {
+        if equals_parsed_text(structured) {
             return Structure::Repeated;
         }
+
+        // A wrapper is an object with one member.
         let object = structured.object().unwrap_or_default();
-        let inner = if let [(_, only)] = object.spelled() {
-            only
-        } else {
-            structured
+        let inner = match object.spelled() {
+            [(_, only)] => only,
+            _ => structured,
         };
-        let is_content = self
-            .0
-            .get("content")
-            .is_some_and(|content| content.size() > 2 && content.says_the_same(inner));
-        if is_content || is_parsed(inner) || inner.text().is_some_and(|inner| inner == text) {
+        let wraps_content = content
+            .is_some_and(|content| content.size() > "[]".len() && content.says_the_same(inner));
+        if wraps_content || equals_parsed_text(inner) || inner.text().as_deref() == Some(text) {
             Structure::Wrapper
         } else {
             Structure::Extra
         }
     }
 
-    /// All that a reader would see: the text, and the structured content where that adds to it.
+    /// Returns all that a reader should see: the text, and the structured content if it adds
+    /// something.
     pub fn readable(&self) -> String {
         let text = self.text();
         match (self.structure(&text), self.structured()) {
@@ -167,12 +181,14 @@ impl ToolResult {
         }
     }
 
-    /// What a filter sees: the structured content, else the text as JSON, else the text as a string.
+    /// Returns the input for a jq filter: the structured content if there is any, or else the text.
+    /// Text that is valid JSON is parsed, and other text becomes a string.
     pub fn data(&self) -> Json {
-        self.structured().cloned().unwrap_or_else(|| {
-            let text = bytestring::ByteString::from(self.text());
-            Json::parse(text.clone()).unwrap_or_else(|| Json::from(&*text))
-        })
+        if let Some(structured) = self.structured() {
+            return structured.clone();
+        }
+        let text = bytestring::ByteString::from(self.text());
+        Json::parse(text.clone()).unwrap_or_else(|| Json::from(&*text))
     }
 }
 
@@ -181,28 +197,34 @@ impl ToolResult {
 pub struct Block(pub Json, Object);
 
 impl Block {
+    /// Opens a block. The fields of an embedded resource are read as if they were the block's own.
     pub fn new(json: Json) -> Self {
         let outer = json.object().unwrap_or_default();
         // An embedded resource has the same fields as the other blocks, one level down.
-        let fields = outer
-            .object("resource")
-            .map_or(outer, |inner| inner.with("type", "resource"));
+        let fields = match outer.object("resource") {
+            Some(resource) => resource.with("type", "resource"),
+            None => outer,
+        };
         Self(json, fields)
     }
 
+    /// Makes a text block.
     pub fn of_text(text: &str) -> Self {
         let fields = Object::default().with("type", "text").with("text", text);
         Self(fields.to_json(), fields)
     }
 
+    /// Returns a field of the block, if it is a string.
     pub fn field(&self, name: &str) -> Option<Cow<'_, str>> {
         self.1.text(name)
     }
 
+    /// Returns whether the block's `type` is `kind`.
     pub fn is(&self, kind: &str) -> bool {
         self.field("type").is_some_and(|own| own == kind)
     }
 
+    /// Returns whether the block has text, without decoding it.
     pub fn has_text(&self) -> bool {
         self.1.get("text").is_some_and(Json::is_string)
     }
@@ -211,6 +233,7 @@ impl Block {
         self.field("text")
     }
 
+    /// Returns the encoded bytes of an image, a sound or a binary resource.
     pub fn base64(&self) -> Option<Cow<'_, str>> {
         self.field("data").or_else(|| self.field("blob"))
     }

@@ -10,11 +10,12 @@ use super::tokens::{string_length, unquote};
 pub struct Raw<'a>(&'a str);
 
 impl<'a> Raw<'a> {
-    /// `json` must be one valid value, without whitespace around it.
+    /// Wraps `json`, which must be one valid value without whitespace around it.
     pub(crate) fn new(json: &'a str) -> Self {
         Self(json)
     }
 
+    /// Returns the JSON text.
     pub fn as_str(self) -> &'a str {
         self.0
     }
@@ -27,6 +28,7 @@ impl<'a> Raw<'a> {
         self.0.starts_with('[')
     }
 
+    /// Returns whether it is an object or an array.
     pub fn is_container(self) -> bool {
         self.is_object() || self.is_array()
     }
@@ -35,7 +37,7 @@ impl<'a> Raw<'a> {
         self.0.starts_with('"')
     }
 
-    /// Returns the text of a string.
+    /// Decodes a string. Returns `None` for any other value.
     pub fn text(self) -> Option<Cow<'a, str>> {
         unquote(self.0)
     }
@@ -66,7 +68,7 @@ impl<'a> Raw<'a> {
     }
 }
 
-/// The values inside a pair of brackets, which commas and colons separate.
+/// An iterator over the values inside a pair of brackets. In an object, keys and values alternate.
 pub struct Parts<'a>(&'a str);
 
 impl<'a> Iterator for Parts<'a> {

@@ -1,4 +1,4 @@
-//! Walks valid JSON text token by token, for jobs that must neither respell it nor build a tree.
+//! Walks valid JSON text token by token, without building a tree or rewriting numbers and strings.
 
 use std::borrow::Cow;
 
@@ -30,24 +30,29 @@ pub fn string_length(text: &[u8]) -> usize {
         if text[at + found] == b'"' {
             return at + found + 1;
         }
+        // Skip the backslash and the character that it escapes.
         at += found + 2;
     }
     text.len()
 }
 
+/// Returns how deeply the arrays and objects are nested. A scalar has the depth 0.
 pub fn depth(json: &str) -> usize {
-    let levels = tokens(json).scan(0, |level, token| {
+    let mut level = 0;
+    let mut deepest = 0;
+    for token in tokens(json) {
         match token {
-            "{" | "[" => *level += 1,
-            "}" | "]" => *level -= 1,
+            "{" | "[" => level += 1,
+            "}" | "]" => level -= 1,
             _ => {}
         }
-        Some(*level)
-    });
-    levels.max().unwrap_or(0)
+        deepest = deepest.max(level);
+    }
+    deepest
 }
 
-/// Indents by two spaces. Levels past the nesting limit stay put, which keeps the output linear.
+/// Indents by two spaces. Levels beyond the nesting limit are not indented further, so that the
+/// output cannot grow quadratically.
 pub fn pretty(json: &str) -> String {
     let mut out = String::with_capacity(json.len() * 2);
     let mut level = 0;
@@ -55,13 +60,18 @@ pub fn pretty(json: &str) -> String {
     for token in tokens(json) {
         let opened = matches!(previous, "{" | "[");
         let closes = matches!(token, "}" | "]");
-        level = level + usize::from(opened) - usize::from(closes);
+        if opened {
+            level += 1;
+        }
+        if closes {
+            level -= 1;
+        }
+        // A bracket that closes right after it opened stays on the same line, as in `[]`.
         if opened != closes || previous == "," {
             out.push('\n');
-            out.extend(std::iter::repeat_n(
-                "  ",
-                level.min(crate::limits::JSON_DEPTH),
-            ));
+            for _ in 0..crate::limits::JSON_DEPTH.min(level) {
+                out.push_str("  ");
+            }
         } else if previous == ":" {
             out.push(' ');
         }
@@ -71,7 +81,8 @@ pub fn pretty(json: &str) -> String {
     out
 }
 
-/// Returns the text of a JSON string. Half a surrogate pair becomes a replacement character.
+/// Decodes a JSON string, or returns `None` for any other value. A lone surrogate becomes a
+/// replacement character.
 pub fn unquote(json: &str) -> Option<Cow<'_, str>> {
     let inner = json.strip_prefix('"')?.strip_suffix('"')?;
     if memchr::memchr(b'\\', inner.as_bytes()).is_none() {
