@@ -1,4 +1,4 @@
-//! The file of backends' OAuth tokens.
+//! The file that holds the backends' OAuth tokens.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -10,7 +10,8 @@ use serde_json::Value;
 use crate::config::Paths;
 use crate::config::store::Stored;
 
-/// Each server's record, under a digest of its URL. So pointing a name elsewhere sends no token there.
+/// The contents of `credentials.json`. A record's key is a digest of the server's URL and client id
+/// rather than its name, so that pointing a name at another URL sends no token there.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Credentials {
     pub(super) servers: BTreeMap<String, Record>,
@@ -24,6 +25,7 @@ impl Stored for Credentials {
     }
 }
 
+/// What is stored for one server.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Record {
     pub(super) grant: Option<Grant>,
@@ -31,14 +33,16 @@ pub struct Record {
     pub(super) challenge: Option<String>,
 }
 
-/// One login. It is kept in OAuth's own terms, so that the file outlives changes to rmcp.
+/// The outcome of one login. It is stored in OAuth's own formats, so that a new version of rmcp can
+/// still read it.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Grant {
     pub(super) client_id: String,
     pub(super) client_secret: Option<String>,
     pub(super) issuer: Option<String>,
-    /// RFC 8414 metadata. Keeping it means that a refresh token goes only where it came from.
+    /// The authorization server's RFC 8414 metadata. It is stored so that the refresh token is only
+    /// ever sent to the server that issued it.
     pub(super) metadata: Value,
     /// An RFC 6749 token response.
     pub(super) token: Value,
@@ -54,13 +58,18 @@ impl Grant {
             .into()
     }
 
+    /// Returns whether the access token can still be used. It counts as expired a little early, so
+    /// that it does not expire on its way to the server.
     pub fn is_fresh(&self) -> bool {
-        self.token["expires_in"]
-            .as_u64()
-            .is_none_or(|life| now() < self.received_at + life - (life / 2).min(30))
+        let Some(lifetime) = self.token["expires_in"].as_u64() else {
+            return true;
+        };
+        let margin = (lifetime / 2).min(30);
+        now() < self.received_at + lifetime - margin
     }
 }
 
+/// Returns the Unix time in seconds.
 pub fn now() -> u64 {
     SystemTime::now()
         .duration_since(UNIX_EPOCH)

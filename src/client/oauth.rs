@@ -1,9 +1,10 @@
-//! OAuth for backends, on rmcp's client. Only an explicit login ever involves a person.
+//! OAuth for backends, built on rmcp's client. Tokens are renewed silently, and only `mcp login`
+//! ever involves a person.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use rmcp::transport::auth::{AuthorizationMetadata, OAuthClientConfig};
+use rmcp::transport::auth::{AuthorizationCallback, AuthorizationMetadata, OAuthClientConfig};
 use rmcp::transport::{
     AuthError, AuthorizationManager, ClientCredentialsConfig, CredentialStore,
     InMemoryCredentialStore, StoredCredentials, WWWAuthenticateParams,
@@ -19,10 +20,11 @@ use crate::id;
 use crate::os::{Stamps, files};
 use crate::sync::{in_background, lock};
 
-/// Why no token could be had.
+/// Why there is no token.
 pub enum Denied {
+    /// A person must log in.
     NeedsLogin,
-    /// The stored tokens are kept, since the next try may work.
+    /// Something else went wrong. The stored tokens are kept, since the next try may work.
     Failed(String),
 }
 
@@ -60,13 +62,15 @@ pub struct Authorizer {
     held: Mutex<Option<Held>>,
 }
 
+/// A grant, and the state of the credentials file when it was read.
 struct Held {
     grant: Option<Grant>,
     file: Stamps,
 }
 
-/// A login that waits for its redirect.
+/// A login that has begun, and waits for the browser's redirect.
 pub struct Login {
+    /// The address that the person must visit.
     pub url: String,
     flow: Flow,
     client_secret: Option<String>,
@@ -92,10 +96,12 @@ impl Authorizer {
 
     /// Returns the token that was last read, if there is one.
     pub fn held_token(&self) -> Option<String> {
-        Some(lock(&self.held).as_ref()?.grant.as_ref()?.access_token())
+        let held = lock(&self.held);
+        let grant = held.as_ref()?.grant.as_ref()?;
+        Some(grant.access_token())
     }
 
-    /// Whether what is held is still what is stored, and has not expired.
+    /// Returns whether the held grant is unexpired, and the file has not changed since it was read.
     pub fn is_current(&self) -> bool {
         let held = lock(&self.held);
         held.as_ref().is_some_and(|held| {
@@ -121,37 +127,43 @@ impl Authorizer {
         }
     }
 
-    /// Gets a token other than `spent`. This runs to its end even if the caller leaves, because a
-    /// rotated refresh token that is not saved is lost.
+    /// Gets a new token to replace `spent`. The work runs in a task of its own, so that it finishes
+    /// even if the caller leaves: a rotated refresh token that is not saved is lost.
     pub async fn renew(
         self: &Arc<Self>,
         spent: Option<String>,
         challenge: Option<String>,
     ) -> Result<String, Denied> {
+        match tokio::spawn(self.clone().renew_under_lock(spent, challenge)).await {
+            Ok(outcome) => outcome,
+            Err(error) => Err(Denied::Failed(error.to_string())),
+        }
+    }
+
+    async fn renew_under_lock(
+        self: Arc<Self>,
+        spent: Option<String>,
+        challenge: Option<String>,
+    ) -> Result<String, Denied> {
+        let key = PathBuf::from(self.key());
+        let _lock = in_background(move || files::lock("refresh", &key)).await?;
+        let stored = self.load().await?;
+        // Another call or process may have renewed it while we waited for the lock.
+        if let Some(token) = self.held_token()
+            && Some(&token) != spent.as_ref()
+        {
+            return Ok(token);
+        }
+        let grant = if self.settings.needs_no_person() {
+            self.exchange_client_credentials(challenge).await?
+        } else {
+            self.refresh(stored.ok_or(Denied::NeedsLogin)?).await?
+        };
+        let token = grant.access_token();
         let this = self.clone();
-        let renewal = tokio::spawn(async move {
-            let key = PathBuf::from(this.key());
-            let _lock = in_background(move || files::lock("refresh", &key)).await?;
-            let stored = this.load().await?;
-            // Another call or process may have renewed it while we waited for the lock.
-            if let Some(token) = this.held_token()
-                && Some(&token) != spent.as_ref()
-            {
-                return Ok(token);
-            }
-            let grant = if this.settings.needs_no_person() {
-                this.exchange_client_credentials(challenge).await?
-            } else {
-                this.refresh(stored.ok_or(Denied::NeedsLogin)?).await?
-            };
-            let keeper = this.clone();
-            let token = in_background(move || keeper.keep(grant)).await?;
-            this.load().await?;
-            Ok(token)
-        });
-        renewal
-            .await
-            .unwrap_or_else(|error| Err(Denied::Failed(error.to_string())))
+        in_background(move || this.save(grant)).await?;
+        self.load().await?;
+        Ok(token)
     }
 
     /// Reads the stored grant off the event loop, and holds it.
@@ -175,10 +187,10 @@ impl Authorizer {
         let _ = in_background(move || this.change(|record| record.challenge = challenge)).await;
     }
 
+    /// Trades a grant's refresh token for a new grant.
     async fn refresh(&self, old: Grant) -> Result<Grant, Denied> {
-        let mut flow = self
-            .flow(Some(serde_json::from_value(old.metadata)?), None)
-            .await?;
+        let metadata = serde_json::from_value(old.metadata)?;
+        let mut flow = self.flow(Some(metadata), None).await?;
         let mut client = OAuthClientConfig::new(&old.client_id, self.url.as_str());
         client.client_secret.clone_from(&old.client_secret);
         flow.manager.configure_client(client)?;
@@ -193,21 +205,23 @@ impl Authorizer {
         flow.into_grant(old.client_secret).await
     }
 
+    /// Gets a grant with the configured client id and secret, which needs no person.
     async fn exchange_client_credentials(
         &self,
         challenge: Option<String>,
     ) -> Result<Grant, Denied> {
-        let both = self
-            .settings
-            .client_id
-            .clone()
-            .zip(self.settings.client_secret.clone());
-        let (client_id, client_secret) = both.ok_or_else(|| {
-            Denied::Failed("client credentials need oauth.clientId and oauth.clientSecret".into())
-        })?;
+        let OAuth {
+            client_id: Some(client_id),
+            client_secret: Some(client_secret),
+            ..
+        } = &self.settings
+        else {
+            let reason = "client credentials need oauth.clientId and oauth.clientSecret";
+            return Err(Denied::Failed(reason.into()));
+        };
         let config = ClientCredentialsConfig::ClientSecret {
-            client_id,
-            client_secret,
+            client_id: client_id.clone(),
+            client_secret: client_secret.clone(),
             scopes: self.settings.scopes.clone(),
             resource: Some(self.url.to_string()),
         };
@@ -218,37 +232,14 @@ impl Authorizer {
         flow.into_grant(None).await
     }
 
-    /// Discovers the authorization server, registers with it if need be, and makes the URL to visit.
+    /// Discovers the authorization server, registers with it if need be, and builds the URL that
+    /// the person must visit.
     pub async fn begin_login(&self, redirect: &str) -> Result<Login, Denied> {
         let record = self.record()?;
         let mut flow = self.flow(None, record.challenge.as_deref()).await?;
-        let demanded = record
-            .challenge
-            .and_then(|challenge| WWWAuthenticateParams::parse(&challenge, &self.url).scope);
-        // Asking for one more scope must not give up those already granted.
-        let mut scopes = self.settings.scopes.clone();
-        if demanded.is_some()
-            && let Some(grant) = record.grant
-        {
-            scopes.extend(grant.scopes);
-        }
-        if self.settings.scopes.is_empty() || demanded.is_some() {
-            scopes.extend(flow.manager.select_scopes(demanded.as_deref(), &[]));
-        }
-        scopes.sort();
-        scopes.dedup();
+        let scopes = self.scopes_to_request(record, &flow);
         let scopes: Vec<_> = scopes.iter().map(String::as_str).collect();
-
-        let takes_url_as_id = flow
-            .metadata
-            .additional_fields
-            .get("client_id_metadata_document_supported")
-            == Some(&Value::Bool(true));
-        let mut known_id = self.settings.client_id.as_ref();
-        if takes_url_as_id {
-            known_id = known_id.or(self.settings.client_metadata_url.as_ref());
-        }
-        let mut client = match known_id {
+        let mut client = match self.known_client_id(&flow.metadata) {
             Some(client_id) => OAuthClientConfig::new(client_id, redirect),
             None => {
                 flow.manager
@@ -266,10 +257,45 @@ impl Authorizer {
         })
     }
 
+    /// Returns the configured scopes, together with those that the server's last challenge
+    /// demanded. If there are neither, rmcp chooses from the server's metadata.
+    fn scopes_to_request(&self, record: Record, flow: &Flow) -> Vec<String> {
+        let demanded = record
+            .challenge
+            .and_then(|challenge| WWWAuthenticateParams::parse(&challenge, &self.url).scope);
+        let mut scopes = self.settings.scopes.clone();
+        // Asking for one more scope must not give up those already granted.
+        if demanded.is_some()
+            && let Some(grant) = record.grant
+        {
+            scopes.extend(grant.scopes);
+        }
+        if self.settings.scopes.is_empty() || demanded.is_some() {
+            scopes.extend(flow.manager.select_scopes(demanded.as_deref(), &[]));
+        }
+        scopes.sort();
+        scopes.dedup();
+        scopes
+    }
+
+    /// Returns a client id that needs no registration: the configured one, or else the URL of our
+    /// client metadata, if the server accepts such a URL as an id.
+    fn known_client_id(&self, metadata: &AuthorizationMetadata) -> Option<&str> {
+        if let Some(client_id) = &self.settings.client_id {
+            return Some(client_id);
+        }
+        let accepts_url = metadata
+            .additional_fields
+            .get("client_id_metadata_document_supported");
+        match accepts_url {
+            Some(Value::Bool(true)) => self.settings.client_metadata_url.as_deref(),
+            _ => None,
+        }
+    }
+
     /// Trades the code for tokens, and stores them. `redirected_to` is where the browser ended.
     pub async fn finish_login(&self, login: Login, redirected_to: &str) -> Result<(), Denied> {
-        let callback =
-            rmcp::transport::auth::AuthorizationCallback::from_redirect_url(redirected_to)?;
+        let callback = AuthorizationCallback::from_redirect_url(redirected_to)?;
         login
             .flow
             .manager
@@ -279,20 +305,21 @@ impl Authorizer {
                 callback.issuer.as_deref(),
             )
             .await?;
-        self.keep(login.flow.into_grant(login.client_secret).await?)?;
+        let grant = login.flow.into_grant(login.client_secret).await?;
+        self.save(grant)?;
         Ok(())
     }
 
     /// Forgets the tokens. Returns whether there were any.
     pub fn log_out(&self) -> Result<bool> {
         Credentials::update(&self.paths, |all| {
-            Ok(all
-                .servers
-                .remove(&self.key())
-                .is_some_and(|record| record.grant.is_some()))
+            let removed = all.servers.remove(&self.key());
+            Ok(removed.is_some_and(|record| record.grant.is_some()))
         })
     }
 
+    /// Prepares an exchange with the authorization server, which is discovered unless it is
+    /// `known`.
     async fn flow(
         &self,
         known: Option<AuthorizationMetadata>,
@@ -324,8 +351,10 @@ impl Authorizer {
         })
     }
 
-    /// Under revision 2025-03-26 the metadata lies at the server's root, even for an issuer with a path.
-    /// rmcp refuses that. It is safe as long as the issuer is at the server's own origin.
+    /// Fetches the authorization server's metadata.
+    ///
+    /// Under MCP 2025-03-26 it lies at the server's root, even if the issuer has a path. rmcp
+    /// refuses that as a mismatch. We accept it as long as the issuer has the server's own origin.
     async fn discover(
         &self,
         manager: &AuthorizationManager,
@@ -339,11 +368,8 @@ impl Authorizer {
                 expected_issuer,
                 received_issuer,
             }) if is_own(&expected_issuer) && is_own(&received_issuer) => {
-                let response = self
-                    .client
-                    .get(self.url.join("/.well-known/oauth-authorization-server")?)
-                    .send()
-                    .await?;
+                let at_root = self.url.join("/.well-known/oauth-authorization-server")?;
+                let response = self.client.get(at_root).send().await?;
                 let metadata: AuthorizationMetadata = response.json().await?;
                 let mismatch = AuthError::AuthorizationServerMismatch {
                     expected_issuer,
@@ -359,27 +385,23 @@ impl Authorizer {
         }
     }
 
+    /// Returns the key of this server's record in the credentials file.
     fn key(&self) -> String {
-        id::sha256_hex(format!(
-            "{} {}",
-            self.url,
-            self.settings.client_id.as_deref().unwrap_or_default()
-        ))
+        let client_id = self.settings.client_id.as_deref().unwrap_or_default();
+        id::sha256_hex(format!("{} {client_id}", self.url))
     }
 
+    /// Reads this server's record from the file.
     fn record(&self) -> Result<Record> {
-        Ok(Credentials::read(&self.paths)?
-            .servers
-            .remove(&self.key())
-            .unwrap_or_default())
+        let mut all = Credentials::read(&self.paths)?;
+        Ok(all.servers.remove(&self.key()).unwrap_or_default())
     }
 
-    fn keep(&self, grant: Grant) -> Result<String> {
-        let token = grant.access_token();
+    fn save(&self, grant: Grant) -> Result<()> {
         self.change(|record| record.grant = Some(grant))
-            .map(|()| token)
     }
 
+    /// Edits this server's record in the file.
     fn change(&self, change: impl FnOnce(&mut Record)) -> Result<()> {
         Credentials::update(&self.paths, |all| {
             change(all.servers.entry(self.key()).or_default());
@@ -389,6 +411,7 @@ impl Authorizer {
 }
 
 impl Flow {
+    /// Takes the tokens that the exchange produced.
     async fn into_grant(self, client_secret: Option<String>) -> Result<Grant, Denied> {
         let stored = self.store.load().await?.ok_or(Denied::NeedsLogin)?;
         Ok(Grant {

@@ -1,4 +1,5 @@
-//! 1MCP's admin routes: restarting a backend, and the session that this takes.
+//! Uses 1MCP's admin routes: restarts a backend, and manages the admin session that a restart
+//! needs.
 
 use std::time::Duration;
 
@@ -14,8 +15,9 @@ use crate::id;
 use crate::json::{Json, Object};
 use crate::remote::rest::{Identity, Rest, cannot_restart};
 
-/// An operation that is still in progress is asked about this often, and this many times.
+/// How long to wait before asking again about an operation that is still in progress.
 const POLL_TIME: Duration = Duration::from_millis(250);
+/// How many times to ask again before giving up.
 const MOST_POLLS: usize = 120;
 
 pub(super) async fn restart(api: &Api, restart: &Restart, identity: &Identity) -> Result<Report> {
@@ -32,15 +34,11 @@ pub(super) async fn restart(api: &Api, restart: &Restart, identity: &Identity) -
     if let Some(instance) = &restart.instance {
         body["instance"] = json!(instance);
     }
-    let result = exchange(
-        &api.rest,
-        "operations/restart-server",
-        Some(body),
-        Some(&id::random(24)),
-    )
-    .await?;
+    let key = id::random(24);
+    let route = "operations/restart-server";
+    let result = exchange(&api.rest, route, Some(body), Some(&key)).await?;
 
-    // It says `restarted` whether or not the backend came back, so look at the server afterwards.
+    // 1MCP reports success whether or not the backend came back, so look at the server afterwards.
     let mut row = InstanceRow::new(&restart.server, Status::Unknown, None);
     row.instance = result["restartedInstanceIds"][0]
         .as_str()
@@ -90,37 +88,38 @@ pub async fn log_in(rest: &Rest, username: &str, password: &str) -> Result<Strin
 }
 
 pub async fn is_logged_in(rest: &Rest) -> Result<bool> {
-    Ok(rest.target.record.admin_session.is_some()
-        && exchange(rest, "session/status", None, None).await?["authenticated"] == true)
+    if rest.target.record.admin_session.is_none() {
+        return Ok(false);
+    }
+    let status = exchange(rest, "session/status", None, None).await?;
+    Ok(status["authenticated"] == true)
 }
 
 pub async fn log_out(rest: &Rest) -> Result<()> {
-    exchange(rest, "session/logout", Some(json!({})), None)
-        .await
-        .map(drop)
+    exchange(rest, "session/logout", Some(json!({})), None).await?;
+    Ok(())
 }
 
-/// Returns the bearer token that a 1MCP on this machine hands to any local user, if it is one.
+/// Asks for the bearer token that a 1MCP hands to any user on its own machine. Returns `None` if
+/// the target is not such a 1MCP.
 pub async fn local_token(rest: &Rest) -> Result<Option<String>> {
-    if !is_loopback(&rest.target.url)
-        || rest
-            .identity()
-            .await?
-            .is_none_or(|identity| identity.is_toolspan())
-    {
+    if !is_loopback(&rest.target.url) {
+        return Ok(None);
+    }
+    let identity = rest.identity().await?;
+    let is_1mcp = identity.is_some_and(|identity| !identity.is_toolspan());
+    if !is_1mcp {
         return Ok(None);
     }
     let request = rest
         .request("api/auth/cli-token", Some(Object::default().into()), None)
         .await?;
-    Ok(rest
-        .send(request)
-        .await?
-        .body
-        .and_then(|body| body.text("token").map(Into::into)))
+    let body = rest.send(request).await?.body.unwrap_or_default();
+    Ok(body.text("token").map(Into::into))
 }
 
-/// Makes an admin request. Asking again under the same `key` does not repeat an operation.
+/// Makes an admin request, and repeats it while the operation is in progress. The idempotency `key`
+/// keeps 1MCP from running the operation twice.
 async fn exchange(
     rest: &Rest,
     route: &str,
@@ -153,6 +152,7 @@ async fn exchange(
     }
 }
 
+/// Converts an admin route's error into ours.
 fn refusal(status: u16, error: &Value) -> Error {
     let message = error["message"]
         .as_str()

@@ -1,4 +1,4 @@
-//! Finding a 1MCP on this machine by the files in its config directory.
+//! Finds a 1MCP on this machine by the files in its config directory.
 
 use std::path::Path;
 
@@ -58,30 +58,25 @@ pub fn proof(target: &Target, project: serde_json::Value) -> Option<ProjectProof
     if !is_loopback(&target.url) {
         return None;
     }
-    let capability = read_json(
-        &target
-            .directory
-            .as_ref()?
-            .join("template-context-capability.json"),
-    )?;
+    let directory = target.directory.as_ref()?;
+    let capability = read_json(&directory.join("template-context-capability.json"))?;
     Some(ProjectProof::new(project, capability))
 }
 
-/// A `server.pid` that is malformed, or that a dead process left behind, counts as absent.
+/// Returns the 1MCP that runs in `directory`. A `server.pid` that is malformed, or that a dead
+/// process left behind, counts as absent.
 fn running_in(directory: &Path) -> Option<Target> {
     let file = pid_file(directory).filter(|file| os::is_alive(file.pid))?;
+    // A server that listens on every interface is reached on loopback.
     let url = file
         .url
         .replace("://0.0.0.0", "://127.0.0.1")
         .replace("://[::]", "://[::1]");
-    let mut target = Target::new(
-        Origin::Discovered,
-        Record {
-            url,
-            ..Record::default()
-        },
-    )
-    .ok()?;
+    let record = Record {
+        url,
+        ..Record::default()
+    };
+    let mut target = Target::new(Origin::Discovered, record).ok()?;
     target.directory = Some(directory.into());
     Some(target)
 }
@@ -91,5 +86,8 @@ fn pid_file(directory: &Path) -> Option<PidFile> {
 }
 
 fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Option<T> {
-    serde_json::from_str(&os::files::read_text(path).ok()??).ok()
+    let Ok(Some(text)) = os::files::read_text(path) else {
+        return None;
+    };
+    serde_json::from_str(&text).ok()
 }

@@ -28,8 +28,8 @@ pub struct ProjectProof {
 }
 
 impl ProjectProof {
-    /// Derives the session id from the description, so that every command from one project finds
-    /// the same instances.
+    /// Prepares a proof for REST. Its session id is derived from the description, so that every
+    /// command from one project finds the same instances.
     pub fn new(mut value: Value, capability: Capability) -> Self {
         value["project"]["cwd"] = value["project"]["path"].clone();
         let session_id = format!("rest-{}", &hash(&value)[..16]);
@@ -62,6 +62,7 @@ impl ProjectProof {
             .with("contextProof", self.proof(&id::timestamp()))
     }
 
+    /// Returns the description and its signature, as the query parameters of a GET request.
     pub fn query(&self) -> Vec<(String, String)> {
         self.meta()
             .iter()
@@ -69,16 +70,14 @@ impl ProjectProof {
             .collect()
     }
 
+    /// Signs the description's hash with the secret that 1MCP shares with local programs.
     fn proof(&self, issued_at: &str) -> Value {
         let scope = &self.capability.runtime_scope_id;
         let key = BASE64.decode(&self.capability.secret).unwrap_or_default();
         let mut mac =
             Hmac::<sha2::Sha256>::new_from_slice(&key).expect("HMAC takes a key of any length");
-        mac.update(
-            ["1", scope, &self.session_id, &self.hash, issued_at]
-                .join("\n")
-                .as_bytes(),
-        );
+        let signed = ["1", scope, &self.session_id, &self.hash, issued_at].join("\n");
+        mac.update(signed.as_bytes());
         let signature = BASE64.encode(mac.finalize().into_bytes());
         json!({
             "version": 1,
@@ -100,24 +99,26 @@ fn canonical(value: &Value) -> Json {
     match value {
         Value::Object(fields) => {
             let mut fields: Vec<_> = fields.iter().collect();
-            // JavaScript puts keys that are array indices first, whatever order they are added in.
-            let index = |key: &str| {
-                key.parse::<u32>()
-                    .ok()
-                    .filter(|index| index.to_string() == key)
-                    .unwrap_or(u32::MAX)
-            };
-            fields.sort_by(|(a, _), (b, _)| index(a).cmp(&index(b)).then_with(|| collate(a, b)));
-            fields
-                .into_iter()
-                .fold(Object::default(), |object, (key, value)| {
-                    object.with(key, canonical(value))
-                })
-                .into()
+            fields.sort_by(|(a, _), (b, _)| compare_keys(a, b));
+            let mut object = Object::default();
+            for (key, value) in fields {
+                object.set(key, canonical(value));
+            }
+            object.into()
         }
         Value::Array(items) => Json::array(&items.iter().map(canonical).collect::<Vec<_>>()),
         scalar => Json::of(scalar),
     }
+}
+
+/// Orders keys as a JavaScript object does after they were added in sorted order: those that are
+/// array indices always come first, by number.
+fn compare_keys(a: &str, b: &str) -> Ordering {
+    let index = |key: &str| match key.parse::<u32>() {
+        Ok(index) if index.to_string() == key => index,
+        _ => u32::MAX,
+    };
+    index(a).cmp(&index(b)).then_with(|| collate(a, b))
 }
 
 /// Compares ASCII as JavaScript's `localeCompare` does: punctuation, digits, then letters.
