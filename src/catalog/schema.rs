@@ -1,5 +1,7 @@
 //! Answers questions about a JSON Schema without caring how it was put together.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value};
 
 /// Everything that a schema may say about one value: its own keywords, and those that `$ref`,
@@ -10,6 +12,7 @@ pub struct Shape<'a> {
     parts: Vec<Part<'a>>,
 }
 
+/// One schema object that contributes to a shape.
 #[derive(Clone, Copy)]
 struct Part<'a> {
     keywords: &'a Map<String, Value>,
@@ -17,6 +20,7 @@ struct Part<'a> {
     always_applies: bool,
 }
 
+/// A property of an object.
 pub struct Field<'a> {
     pub name: &'a str,
     pub is_required: bool,
@@ -24,12 +28,17 @@ pub struct Field<'a> {
 
 /// Bounds the work on schemas that refer to themselves or fan out.
 const MOST_PARTS: usize = 64;
+/// Bounds how deep [`Shape::nested_fields`] goes.
+const MOST_LEVELS: usize = 12;
+/// Once [`Shape::nested_fields`] has found this many, it enters no further object.
+const MOST_FIELDS: usize = 1000;
 
 /// Follows a reference within the same document. Nothing is ever fetched.
 pub fn referent<'a>(root: &'a Value, reference: &Value) -> Option<&'a Value> {
     root.pointer(reference.as_str()?.strip_prefix('#')?)
 }
 
+/// Returns the name that JSON Schema has for a value's type.
 pub fn type_of(value: &Value) -> &'static str {
     match value {
         Value::Null => "null",
@@ -43,62 +52,63 @@ pub fn type_of(value: &Value) -> &'static str {
 
 /// Returns a keyword's value as a list. A single value counts as a list of one.
 pub fn one_or_many(value: Option<&Value>) -> &[Value] {
-    value.map_or(&[], |value| {
-        value
-            .as_array()
-            .map_or(std::slice::from_ref(value), Vec::as_slice)
-    })
+    match value {
+        None => &[],
+        Some(Value::Array(items)) => items,
+        Some(single) => std::slice::from_ref(single),
+    }
 }
 
 impl<'a> Shape<'a> {
+    /// Returns the shape of a whole schema.
     pub fn of(root: &'a Value) -> Self {
         Self::within(root, [root])
     }
 
+    /// Returns the combined shape of `schemas`, whose references point into `root`.
     pub fn within(root: &'a Value, schemas: impl IntoIterator<Item = &'a Value>) -> Self {
         let mut shape = Self {
             root,
             parts: Vec::new(),
         };
-        schemas
-            .into_iter()
-            .for_each(|schema| shape.gather(schema, true));
+        for schema in schemas {
+            shape.gather(schema, true);
+        }
         shape
     }
 
+    /// Adds a schema to the parts, along with those that it brings in.
     fn gather(&mut self, schema: &'a Value, always_applies: bool) {
         let Some(keywords) = schema.as_object() else {
             return;
         };
-        if self.parts.len() >= MOST_PARTS
-            || self
-                .parts
-                .iter()
-                .any(|part| std::ptr::eq(part.keywords, keywords))
-        {
+        let is_known = self
+            .parts
+            .iter()
+            .any(|part| std::ptr::eq(part.keywords, keywords));
+        if is_known || self.parts.len() >= MOST_PARTS {
             return;
         }
         self.parts.push(Part {
             keywords,
             always_applies,
         });
-        let referent = keywords
-            .get("$ref")
-            .and_then(|reference| referent(self.root, reference));
-        for inner in referent
-            .into_iter()
-            .chain(one_or_many(keywords.get("allOf")))
+        if let Some(reference) = keywords.get("$ref")
+            && let Some(inner) = referent(self.root, reference)
         {
             self.gather(inner, always_applies);
         }
-        for choice in ["anyOf", "oneOf", "then", "else"]
-            .into_iter()
-            .flat_map(|keyword| one_or_many(keywords.get(keyword)))
-        {
-            self.gather(choice, false);
+        for inner in one_or_many(keywords.get("allOf")) {
+            self.gather(inner, always_applies);
+        }
+        for keyword in ["anyOf", "oneOf", "then", "else"] {
+            for choice in one_or_many(keywords.get(keyword)) {
+                self.gather(choice, false);
+            }
         }
     }
 
+    /// Yields the keyword's value from each part that has it.
     pub fn keyword(&self, name: &'static str) -> impl Iterator<Item = &'a Value> {
         self.parts
             .iter()
@@ -113,27 +123,27 @@ impl<'a> Shape<'a> {
 
     /// Returns the types that the value may have. An empty list means any type.
     pub fn types(&self) -> Vec<&'a str> {
-        let mut types: Vec<_> = self
-            .keyword("type")
-            .flat_map(|types| one_or_many(Some(types)))
-            .filter_map(Value::as_str)
-            .collect();
-        types.extend(
-            self.keyword("enum")
-                .flat_map(|values| one_or_many(Some(values)))
-                .chain(self.keyword("const"))
-                .map(|value| -> &str { type_of(value) }),
-        );
+        let mut types = Vec::new();
+        for names in self.keyword("type") {
+            types.extend(one_or_many(Some(names)).iter().filter_map(Value::as_str));
+        }
+        for values in self.keyword("enum") {
+            for value in one_or_many(Some(values)) {
+                types.push(type_of(value));
+            }
+        }
+        for value in self.keyword("const") {
+            types.push(type_of(value));
+        }
+        // A schema that names no type may still imply one.
         if types.is_empty() {
-            types.extend(
-                self.keyword("properties")
-                    .map(|_| "object")
-                    .chain(self.keyword("items").map(|_| "array")),
-            );
+            types.extend(self.keyword("properties").map(|_| "object"));
+            types.extend(self.keyword("items").map(|_| "array"));
         }
         types
     }
 
+    /// Returns whether the value may be a string.
     pub fn takes_text(&self) -> bool {
         let types = self.types();
         types.is_empty() || types.contains(&"string")
@@ -151,16 +161,15 @@ impl<'a> Shape<'a> {
             .filter_map(Value::as_object)
             .flat_map(Map::keys)
             .map(String::as_str);
-        let mut seen = std::collections::HashSet::new();
-        let names = declared
-            .chain(required.iter().copied())
-            .filter(|name| seen.insert(*name));
-        names
-            .map(|name| Field {
-                name,
-                is_required: required.contains(&name),
-            })
-            .collect()
+        let mut seen = HashSet::new();
+        let mut fields = Vec::new();
+        for name in declared.chain(required.iter().copied()) {
+            if seen.insert(name) {
+                let is_required = required.contains(&name);
+                fields.push(Field { name, is_required });
+            }
+        }
+        fields
     }
 
     /// Returns the schemas that the property `name` is declared with.
@@ -170,16 +179,19 @@ impl<'a> Shape<'a> {
             .collect()
     }
 
+    /// Returns the shape of the property `name`. An undeclared one takes `additionalProperties`.
     pub fn property(&self, name: &str) -> Self {
-        match self.declarations(name) {
-            declared if declared.is_empty() => {
-                Self::within(self.root, self.keyword("additionalProperties"))
-            }
-            declared => Self::within(self.root, declared),
+        let declared = self.declarations(name);
+        if declared.is_empty() {
+            Self::within(self.root, self.keyword("additionalProperties"))
+        } else {
+            Self::within(self.root, declared)
         }
     }
 
+    /// Returns the shape of an array's item at `index`.
     pub fn item(&self, index: usize) -> Self {
+        // A list of schemas describes a tuple, and a single schema describes every item.
         let at = |items: &'a Value| {
             if items.is_array() {
                 items.get(index)
@@ -193,7 +205,8 @@ impl<'a> Shape<'a> {
         }
     }
 
-    /// Whether the schema says what undeclared keys hold, as one for a dictionary does.
+    /// Returns whether the schema describes the values of undeclared keys, as that of a dictionary
+    /// does.
     pub fn is_map(&self) -> bool {
         let says_something = |schema: &Value| {
             schema
@@ -205,6 +218,7 @@ impl<'a> Shape<'a> {
             .any(says_something)
     }
 
+    /// Returns whether there is no schema for the value at all.
     pub fn says_nothing(&self) -> bool {
         self.parts.is_empty()
     }
@@ -216,23 +230,20 @@ impl<'a> Shape<'a> {
         found
     }
 
+    /// Adds the properties below `path` to `found`. `above` holds the schemas that lead here, so
+    /// that a recursive schema is entered only once.
     fn collect_fields(
         &self,
         path: &str,
         above: &mut Vec<&'a Value>,
         found: &mut Vec<(String, Self)>,
     ) {
-        let Some(own) = self
-            .keyword("properties")
-            .chain(self.keyword("items"))
-            .next()
-        else {
+        let mut containers = self.keyword("properties").chain(self.keyword("items"));
+        let Some(own) = containers.next() else {
             return;
         };
-        if above.len() >= 12
-            || found.len() >= 1000
-            || above.iter().any(|seen| std::ptr::eq(*seen, own))
-        {
+        let is_recursion = above.iter().any(|seen| std::ptr::eq(*seen, own));
+        if is_recursion || above.len() >= MOST_LEVELS || found.len() >= MOST_FIELDS {
             return;
         }
         above.push(own);

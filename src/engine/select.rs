@@ -1,8 +1,8 @@
-//! jq filters, through jaq. A filter can loop or allocate without end, and a thread cannot be
-//! stopped, so each runs in a short-lived process with limits and no environment.
+//! Runs jq filters, using jaq. A filter can loop or allocate without end, and a thread cannot be
+//! stopped, so each runs in a short-lived helper process with limits and no environment.
 
-use std::io::{BufRead, Read, Write};
-use std::process::Stdio;
+use std::io::{self, BufRead, Read, Write};
+use std::process::{Output, Stdio};
 
 use jaq_core::load::{self, Arena, File, Loader};
 use jaq_core::{Compiler, Ctx, Vars, data};
@@ -14,6 +14,11 @@ use crate::api::{Code, Error, Result, ToolResult};
 use crate::json::{Json, utf8};
 use crate::sync::{in_background, in_background_if_large};
 use crate::{limits, os, text};
+
+/// Limits how many helpers run at once.
+static HELPERS: Semaphore = Semaphore::const_new(8);
+
+type Filter = jaq_core::Filter<data::JustLut<Val>>;
 
 /// Refuses a filter that does not compile.
 pub async fn check(filter: &str) -> Result<()> {
@@ -35,7 +40,8 @@ pub fn as_lines(outputs: &[Json]) -> String {
         .join("\n")
 }
 
-/// Makes one value of a filter's outputs: the only one, or else a list.
+/// Makes one value of a filter's outputs. A single output stays as it is, and any other number
+/// becomes an array.
 pub fn as_value(mut outputs: Vec<Json>) -> Json {
     if outputs.len() == 1 {
         outputs.remove(0)
@@ -44,8 +50,8 @@ pub fn as_value(mut outputs: Vec<Json>) -> Json {
     }
 }
 
+/// Runs a filter in a helper, and returns its outputs. Without an input, it is only compiled.
 async fn run(filter: &str, input: Option<Json>) -> Result<Vec<Json>> {
-    static RUNNING: Semaphore = Semaphore::const_new(8);
     if filter.chars().nth(limits::FILTER_CHARS).is_some() {
         return Err(Error::too_large(
             "The filter",
@@ -53,93 +59,80 @@ async fn run(filter: &str, input: Option<Json>) -> Result<Vec<Json>> {
             "characters",
         ));
     }
-    let failed = |reason: &str| {
-        Code::SelectFailed
-            .because(format!("The filter {}.", text::clip(reason.trim(), 300)))
-            .advice("Correct the jq filter.")
+    let _permit = HELPERS.acquire().await;
+    let output = match tokio::time::timeout(limits::SELECT_TIME, ask_helper(filter, input)).await {
+        Ok(Ok(output)) => output,
+        Ok(Err(error)) => return Err(failure(&format!("could not be started: {error}"))),
+        Err(_) => return Err(over_limit()),
     };
-    let _turn = RUNNING.acquire().await;
-    let exchange = async {
-        let mut command = tokio::process::Command::from(os::helper_command("select")?);
-        command
-            .env_clear()
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        let mut child = in_background(move || command.kill_on_drop(true).spawn()).await?;
-        let mut stdin = child.stdin.take().expect("stdin is piped");
-        // It stops reading as soon as the filter proves wrong, and then says why.
-        let _ = stdin
-            .write_all(format!("{}\n", Json::from(filter)).as_bytes())
-            .await;
-        let _ = stdin
-            .write_all(input.as_ref().map_or("", Json::as_str).as_bytes())
-            .await;
-        drop(stdin);
-        child.wait_with_output().await
-    };
-    let overrun = || {
-        failed(&format!(
-            "was stopped at its limit of {} s or {} MiB",
-            limits::SELECT_TIME.as_secs(),
-            limits::SELECT_MEMORY >> 20
-        ))
-    };
-    let output = tokio::time::timeout(limits::SELECT_TIME, exchange)
-        .await
-        .map_err(|_| overrun())?
-        .map_err(|error| failed(&format!("could not be started: {error}")))?;
     match output.status.code() {
         Some(0) => {}
-        Some(1) => return Err(failed(&String::from_utf8_lossy(&output.stderr))),
-        _ => return Err(overrun()),
+        Some(1) => return Err(failure(&String::from_utf8_lossy(&output.stderr))),
+        _ => return Err(over_limit()),
     }
-    let parse = move || {
-        let lines = utf8(output.stdout.into())?;
-        lines
-            .lines()
-            .map(|line| Json::parse(lines.slice_ref(line)))
-            .collect::<Option<_>>()
-    };
-    in_background(parse)
+    in_background(move || parse_lines(output.stdout))
         .await
-        .ok_or_else(|| failed("produced something that is not JSON"))
+        .ok_or_else(|| failure("produced something that is not JSON"))
 }
 
-/// Runs one filter, as the helper process. Its stdin holds the filter as a JSON string on one line, then any input.
-/// The error continues a sentence that begins with "The filter".
+/// Starts a helper, sends it the filter and the input, and waits for it to exit. Dropping the
+/// future kills the helper.
+async fn ask_helper(filter: &str, input: Option<Json>) -> io::Result<Output> {
+    let mut command = tokio::process::Command::from(os::helper_command("select")?);
+    command
+        .env_clear()
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .kill_on_drop(true);
+    let mut child = in_background(move || command.spawn()).await?;
+    let mut stdin = child.stdin.take().expect("stdin is piped");
+    // Write errors are ignored: a helper that finds the filter wrong stops reading, and says why on
+    // its stderr.
+    let first_line = format!("{}\n", Json::from(filter));
+    let _ = stdin.write_all(first_line.as_bytes()).await;
+    if let Some(input) = &input {
+        let _ = stdin.write_all(input.as_str().as_bytes()).await;
+    }
+    drop(stdin);
+    child.wait_with_output().await
+}
+
+/// Parses one JSON value from each line. Returns `None` if any line is not one.
+fn parse_lines(bytes: Vec<u8>) -> Option<Vec<Json>> {
+    let text = utf8(bytes.into())?;
+    text.lines()
+        .map(|line| Json::parse(text.slice_ref(line)))
+        .collect()
+}
+
+/// Makes the error for a failed filter. `reason` continues a sentence that begins "The filter".
+fn failure(reason: &str) -> Error {
+    Code::SelectFailed
+        .because(format!("The filter {}.", text::clip(reason.trim(), 300)))
+        .advice("Correct the jq filter.")
+}
+
+fn over_limit() -> Error {
+    let seconds = limits::SELECT_TIME.as_secs();
+    let mebibytes = limits::SELECT_MEMORY >> 20;
+    failure(&format!(
+        "was stopped at its limit of {seconds} s or {mebibytes} MiB"
+    ))
+}
+
+/// Runs one filter, as the helper process. Its stdin holds the filter as a JSON string on one line,
+/// followed by any input. An error continues a sentence that begins "The filter".
 pub fn serve() -> Result<(), String> {
     os::confine(limits::SELECT_MEMORY, limits::SELECT_TIME);
     os::lower_thread_priority();
-    let mut stdin = std::io::stdin().lock();
+    let mut stdin = io::stdin().lock();
     let mut line = String::new();
     stdin
         .read_line(&mut line)
         .map_err(|error| error.to_string())?;
     let code: String = serde_json::from_str(&line).map_err(|error| error.to_string())?;
-
-    let arena = Arena::default();
-    let definitions = jaq_core::defs()
-        .chain(jaq_std::defs())
-        .chain(jaq_json::defs());
-    let modules = Loader::new(definitions)
-        .load(
-            &arena,
-            File {
-                code: code.as_str(),
-                path: (),
-            },
-        )
-        .map_err(|errors| syntax_error(&errors[0].1))?;
-    load::import(&modules, |_| Err(String::new())).map_err(|errors| syntax_error(&errors[0].1))?;
-    let functions = jaq_core::funs()
-        .chain(jaq_std::funs())
-        .chain(jaq_json::funs())
-        .filter(|(name, ..)| *name != "env");
-    let filter = Compiler::default()
-        .with_funs(functions)
-        .compile(modules)
-        .map_err(|errors| format!("uses `{}`, which is not defined", errors[0].1[0].0))?;
+    let filter = compile(&code)?;
 
     let mut input = Vec::new();
     stdin
@@ -150,22 +143,46 @@ pub fn serve() -> Result<(), String> {
     }
     let value = jaq_json::read::parse_single(&input)
         .map_err(|error| format!("cannot read its input: {error}"))?;
-    let mut stdout = std::io::BufWriter::new(std::io::stdout().lock());
+    print_outputs(&filter, value)
+}
+
+/// Compiles a filter that has jq's standard library, but no access to files or variables.
+fn compile(code: &str) -> Result<Filter, String> {
+    let arena = Arena::default();
+    let definitions = jaq_core::defs()
+        .chain(jaq_std::defs())
+        .chain(jaq_json::defs());
+    let modules = Loader::new(definitions)
+        .load(&arena, File { code, path: () })
+        .map_err(|errors| syntax_error(&errors[0].1))?;
+    // Refuse every `import` of a data file.
+    load::import(&modules, |_| Err(String::new())).map_err(|errors| syntax_error(&errors[0].1))?;
+    let functions = jaq_core::funs()
+        .chain(jaq_std::funs())
+        .chain(jaq_json::funs())
+        .filter(|(name, ..)| *name != "env");
+    Compiler::default()
+        .with_funs(functions)
+        .compile(modules)
+        .map_err(|errors| {
+            let (_, undefined) = &errors[0];
+            let (name, _) = undefined[0];
+            format!("uses `{name}`, which is not defined")
+        })
+}
+
+/// Prints each of the filter's outputs on a line, up to the size limit of a message.
+fn print_outputs(filter: &Filter, input: Val) -> Result<(), String> {
+    let context = Ctx::<data::JustLut<Val>>::new(&filter.lut, Vars::new([]));
+    let mut stdout = io::BufWriter::new(io::stdout().lock());
     let mut written = 0;
-    for output in filter.id.run((
-        Ctx::<data::JustLut<Val>>::new(&filter.lut, Vars::new([])),
-        value,
-    )) {
-        let line = match output {
-            Ok(value) => value.to_string(),
-            Err(exception) => {
-                return Err(exception.get_err().map_or_else(
-                    |_| "halted".into(),
-                    |error| format!("failed: {}", text::clip(&error.to_string(), 200)),
-                ));
-            }
-        };
-        // Each output also costs its holder a few words.
+    for output in filter.id.run((context, input)) {
+        let value = output.map_err(|exception| match exception.get_err() {
+            Ok(error) => format!("failed: {}", text::clip(&error.to_string(), 200)),
+            Err(_) => "halted".into(),
+        })?;
+        let line = value.to_string();
+        // The parent keeps a `Json` for each output, which matters when there are many tiny ones.
         written += line.len() + size_of::<Json>();
         if written > limits::MESSAGE_BYTES {
             return Err(format!(

@@ -1,21 +1,31 @@
-//! Catches an argument that a backend would ignore because its key is slightly wrong.
-//! Sent as `dry_run`, a tool's `dryRun` is simply off, and the file is written.
+//! Catches an argument that a backend would ignore because its key is misspelled. If `dryRun` is
+//! sent as `dry_run`, for example, the tool sees no such option and writes the file.
+
+use std::fmt::Display;
 
 use crate::catalog::schema::Shape;
 use crate::json::Raw;
 use crate::text;
 
-/// An undeclared key that resembles a declared one which is absent.
-struct Slip {
+/// A key that the schema does not declare, and that resembles a declared key which was not given.
+struct Typo {
     /// The path of the object that holds it.
     path: String,
     given: String,
     meant: String,
 }
 
-/// The error says which key is misspelled, and where.
+impl Typo {
+    /// Puts a key or an index in front of the path.
+    fn under(mut self, step: impl Display) -> Self {
+        self.path = format!("/{step}{}", self.path);
+        self
+    }
+}
+
+/// Checks the keys of a value at every depth. The error says which key is misspelled, and where.
 pub fn check(value: Raw, shape: &Shape) -> Result<(), String> {
-    let Some(Slip { path, given, meant }) = first_slip(value, shape) else {
+    let Some(Typo { path, given, meant }) = first_typo(value, shape) else {
         return Ok(());
     };
     let place = if path.is_empty() { "/" } else { &path };
@@ -25,43 +35,38 @@ pub fn check(value: Raw, shape: &Shape) -> Result<(), String> {
     ))
 }
 
-fn first_slip(value: Raw, shape: &Shape) -> Option<Slip> {
+fn first_typo(value: Raw, shape: &Shape) -> Option<Typo> {
     if shape.says_nothing() {
         return None;
     }
-    if let Some(slip) = own_slip(value, shape) {
-        return Some(slip);
+    if let Some(typo) = own_typo(value, shape) {
+        return Some(typo);
     }
     for (at, item) in value.items().enumerate() {
         if item.is_container()
-            && let Some(slip) = first_slip(item, &shape.item(at))
+            && let Some(typo) = first_typo(item, &shape.item(at))
         {
-            return Some(Slip {
-                path: format!("/{at}{}", slip.path),
-                ..slip
-            });
+            return Some(typo.under(at));
         }
     }
     for (key, inner) in value.members() {
         if inner.is_container()
-            && let Some(slip) = first_slip(inner, &shape.property(&key))
+            && let Some(typo) = first_typo(inner, &shape.property(&key))
         {
-            return Some(Slip {
-                path: format!("/{key}{}", slip.path),
-                ..slip
-            });
+            return Some(typo.under(key));
         }
     }
     None
 }
 
-/// Looks for a slip among an object's own keys.
-fn own_slip(object: Raw, shape: &Shape) -> Option<Slip> {
+/// Looks for a typo among an object's own keys.
+fn own_typo(object: Raw, shape: &Shape) -> Option<Typo> {
     let mut undeclared = object
         .members()
         .map(|(key, _)| key)
         .filter(|key| shape.declarations(key).is_empty())
         .peekable();
+    // Usually every key is declared, and there is nothing more to do.
     undeclared.peek()?;
     let mut absent = shape.fields();
     for (key, _) in object.members() {
@@ -75,7 +80,7 @@ fn own_slip(object: Raw, shape: &Shape) -> Option<Slip> {
     };
     undeclared.find_map(|given| {
         let meant = absent.iter().find(|field| resembles(&given, field.name))?;
-        Some(Slip {
+        Some(Typo {
             path: String::new(),
             given: given.into(),
             meant: meant.name.into(),

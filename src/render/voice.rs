@@ -1,4 +1,5 @@
-//! Words errors and next steps for whoever is reading: a shell user, or a model with the meta-tools.
+//! Words errors and next steps for their reader, who is either at a shell or a model that has the
+//! meta-tools.
 
 use serde_json::json;
 
@@ -6,19 +7,39 @@ use crate::api::{Code, Delivery, Error, Next};
 use crate::json::{Json, Object};
 use crate::text::shell_word;
 
+/// The commands that edit the set-up. A suggestion of one does not repeat the selector, which there
+/// would mean something else or nothing.
+const SET_UP_COMMANDS: [&str; 11] = [
+    "preset",
+    "token",
+    "target",
+    "trust",
+    "import",
+    "model",
+    "serve",
+    "mcp add",
+    "mcp list",
+    "mcp remove",
+    "mcp enable",
+];
+
+/// Who a message is worded for.
 #[derive(Clone, Debug)]
 pub enum Voice {
-    /// The options to repeat in a suggested command, each quoted and after a space: `view` has all
-    /// that chose the runtime and its servers, and `config` only those that name the config.
+    /// Someone who runs commands. Suggested commands repeat the options that they used, each quoted
+    /// and preceded by a space.
     Shell {
+        /// All options that chose the runtime and its servers.
         view: String,
+        /// Only the options that name the config.
         config: String,
         place: Place,
     },
+    /// A model that calls the meta-tools.
     Mcp,
 }
 
-/// Where the commands go.
+/// Which runtime the reader's commands go to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
     Local,
@@ -27,7 +48,8 @@ pub enum Place {
 }
 
 impl Voice {
-    /// For a reader whose way of reaching us is unknown.
+    /// Returns a shell voice that repeats no options, for when it is unknown how the reader reached
+    /// us.
     pub fn plain_shell() -> Self {
         Self::Shell {
             view: String::new(),
@@ -36,23 +58,11 @@ impl Voice {
         }
     }
 
+    /// Formats a suggested command. `words` are those after `toolspan`.
     pub fn command(&self, words: &str) -> String {
-        // To a command that edits the set-up, a selector would mean something else or nothing.
-        let edits_set_up = [
-            "preset",
-            "token",
-            "target",
-            "trust",
-            "import",
-            "model",
-            "serve",
-            "mcp add",
-            "mcp list",
-            "mcp remove",
-            "mcp enable",
-        ]
-        .iter()
-        .any(|command| words.starts_with(command));
+        let edits_set_up = SET_UP_COMMANDS
+            .iter()
+            .any(|command| words.starts_with(command));
         let flags = match self {
             Self::Shell { config, .. } if edits_set_up => config,
             Self::Shell { view, .. } => view,
@@ -61,6 +71,7 @@ impl Voice {
         format!("`toolspan {words}{flags}`")
     }
 
+    /// Formats the command or call that inspects `target`.
     pub fn inspect(&self, target: &str) -> String {
         match self {
             Self::Shell { .. } => self.command(&format!("inspect {}", shell_word(target))),
@@ -68,17 +79,19 @@ impl Voice {
         }
     }
 
+    /// Formats the command or call that searches for `words`.
     pub fn search(&self, words: &str) -> String {
         match self {
-            Self::Shell { .. } => self.command(&format!(
-                "search {}",
-                shell_word(words.trim_start_matches('-'))
-            )),
+            Self::Shell { .. } => {
+                // A leading dash would be read as an option.
+                let query = shell_word(words.trim_start_matches('-'));
+                self.command(&format!("search {query}"))
+            }
             Self::Mcp => format!("search(query: {})", Json::from(words)),
         }
     }
 
-    /// How to pass one option of `inspect` or `search`.
+    /// Formats one option of `inspect` or `search`.
     pub fn option(&self, name: &str, value: &str) -> String {
         match self {
             Self::Shell { .. } => format!("--{name} {}", shell_word(value)),
@@ -86,30 +99,46 @@ impl Voice {
         }
     }
 
+    /// Words a next step as a sentence.
     pub fn hint(&self, next: &Next) -> String {
+        match self {
+            Self::Shell { place, .. } => self.shell_hint(next, *place),
+            Self::Mcp => self.mcp_hint(next),
+        }
+    }
+
+    fn mcp_hint(&self, next: &Next) -> String {
+        match next {
+            Next::ListServers => {
+                "Call inspect() for the servers, or search(query) for a tool.".into()
+            }
+            Next::Inspect(target) | Next::Logs(target) => format!("Call {}.", self.inspect(target)),
+            Next::Wait(server) => {
+                let inspect = self.inspect(server);
+                format!("Call {inspect} until it is connected, then try again.")
+            }
+            Next::Login(server) => {
+                format!("Ask the person to log in to {server} with toolspan, then try again.")
+            }
+            Next::DropCursor => "Call it again without the cursor.".into(),
+            Next::Confirm => "Ask the person to make this call, \
+                or to use a client that supports elicitation."
+                .into(),
+            Next::Command(_) => "Tell the person; it has to be fixed in toolspan's set-up. \
+                Call inspect() to check."
+                .into(),
+            Next::Advice(sentence) => sentence.clone(),
+        }
+    }
+
+    fn shell_hint(&self, next: &Next, place: Place) -> String {
         let on = |verb: &str, server: &str| self.command(&format!("{verb} {}", shell_word(server)));
-        let Self::Shell { place, .. } = self else {
-            return match next {
-                Next::ListServers => "Call inspect() for the servers, or search(query) for a tool.".into(),
-                Next::Inspect(target) | Next::Logs(target) => format!("Call {}.", self.inspect(target)),
-                Next::Wait(server) => format!("Call {} until it is connected, then try again.", self.inspect(server)),
-                Next::Login(server) => format!("Ask the person to log in to {server} with toolspan, then try again."),
-                Next::DropCursor => "Call it again without the cursor.".into(),
-                Next::Confirm => {
-                    "Ask the person to make this call, or to use a client that supports elicitation.".into()
-                }
-                Next::Command(_) => {
-                    "Tell the person; it has to be fixed in toolspan's set-up. Call inspect() to check.".into()
-                }
-                Next::Advice(sentence) => sentence.clone(),
-            };
-        };
         let command = match next {
             Next::ListServers => self.command("inspect"),
-            Next::Logs(server) if *place == Place::Local => on("mcp logs", server),
+            Next::Logs(server) if place == Place::Local => on("mcp logs", server),
             Next::Inspect(target) | Next::Logs(target) => self.inspect(target),
             Next::Wait(server) => on("wait", server),
-            Next::Login(server) if *place == Place::Local => on("mcp login", server),
+            Next::Login(server) if place == Place::Local => on("mcp login", server),
             Next::Login(server) => {
                 return format!(
                     "Log in to it where the runtime runs. {} shows any address to visit.",
@@ -124,41 +153,39 @@ impl Voice {
         format!("Run {command}.")
     }
 
-    /// The message, with what became of the call.
+    /// Returns the error's message, followed by whether the call may have run.
     pub fn cause(error: &Error) -> String {
-        let fate = match error.delivery {
+        let outcome = match error.delivery {
             Some(Delivery::NotSent) => "\nNothing ran.",
             Some(Delivery::Unknown) => "\nThe call may have run. It was not repeated.",
+            // The message of a failed filter already says that the tool ran.
+            Some(Delivery::Answered) if error.code == Code::SelectFailed => "",
             Some(Delivery::Answered) => {
                 "\nThe server received the call, so it may have run. It was not repeated."
             }
             None => "",
         };
-        let says_so_itself =
-            error.code == Code::SelectFailed && error.delivery == Some(Delivery::Answered);
-        format!(
-            "{}{}",
-            error.message,
-            if says_so_itself { "" } else { fate }
-        )
+        format!("{}{outcome}", error.message)
     }
 
+    /// Formats an error as `code: cause`, with any hint on a line of its own.
     pub fn error_text(&self, error: &Error) -> String {
-        let hint = error
-            .next
-            .as_ref()
-            .map(|next| format!("\n{}", self.hint(next)));
-        format!(
-            "{}: {}{}",
-            error.code,
-            Self::cause(error),
-            hint.unwrap_or_default()
-        )
+        let mut text = format!("{}: {}", error.code, Self::cause(error));
+        if let Some(next) = &error.next {
+            text.push('\n');
+            text.push_str(&self.hint(next));
+        }
+        text
     }
 
+    /// Formats an error as `{"error": {…}}`, without the fields that it lacks.
     pub fn error_json(&self, error: &Error) -> Json {
-        let hint = error.next.as_ref().map(|next| self.hint(next));
-        let fields = json!({ "code": error.code, "message": Self::cause(error), "hint": hint, "delivery": error.delivery });
+        let fields = json!({
+            "code": error.code,
+            "message": Self::cause(error),
+            "hint": error.next.as_ref().map(|next| self.hint(next)),
+            "delivery": error.delivery,
+        });
         Object::default()
             .with("error", Object::of(&fields).without_nulls())
             .into()

@@ -1,4 +1,4 @@
-//! Reading a saved result in pieces: by page, by matching lines, or through a filter.
+//! Reads a saved result in pieces: by page, by matching lines, or through a filter.
 
 use std::fmt::Write;
 use std::ops::Range;
@@ -13,9 +13,10 @@ use crate::sync::in_background;
 
 /// How many bytes of a long line are shown on each side of a match.
 const SURROUNDINGS: usize = 200;
-/// A page stays under the size at which the strictest clients cut a result.
+/// The size of a page. It is below the size at which the strictest clients cut a result off.
 const PAGE_BYTES: usize = 8 << 10;
 
+/// Returns one page of a saved result. `select` is applied first, and then `match`.
 pub async fn excerpt(context: &Context, handle: &str, inspect: &Inspect) -> Result<Excerpt> {
     if let Some(wanted) = &inspect.r#match {
         search::check_query(wanted)?;
@@ -24,25 +25,27 @@ pub async fn excerpt(context: &Context, handle: &str, inspect: &Inspect) -> Resu
     let offset = list.offset(inspect.cursor.as_deref())?;
     let (saved, result) = load(context, handle).await?;
     let selected = match &inspect.select {
-        Some(filter) => Some(select::as_lines(
-            &select::apply(filter, result.clone()).await?,
-        )),
+        Some(filter) => {
+            let outputs = select::apply(filter, result.clone()).await?;
+            Some(select::as_lines(&outputs))
+        }
         None => None,
     };
-    let Inspect {
-        r#match,
-        all,
-        limit,
-        ..
-    } = inspect.clone();
-    Ok(in_background(move || {
-        let text = selected.unwrap_or_else(|| result.readable());
-        let (matches, text) = match r#match {
-            Some(wanted) => matching_lines(&text, &wanted),
-            None => (None, text),
-        };
+    let inspect = inspect.clone();
+    let excerpt = in_background(move || {
+        let mut text = selected.unwrap_or_else(|| result.readable());
+        let mut matches = None;
+        if let Some(wanted) = &inspect.r#match {
+            let (count, lines) = matching_lines(&text, wanted);
+            matches = Some(count);
+            text = lines;
+        }
         let rest = &text[text.floor_char_boundary(offset)..];
-        let page = if all { rest } else { first_page(rest, limit) };
+        let page = if inspect.all {
+            rest
+        } else {
+            first_page(rest, inspect.limit)
+        };
         let next_cursor = (page.len() < rest.len()).then(|| list.cursor(offset + page.len()));
         Excerpt {
             saved,
@@ -51,32 +54,37 @@ pub async fn excerpt(context: &Context, handle: &str, inspect: &Inspect) -> Resu
             has_more: next_cursor.is_some(),
             next_cursor,
         }
-    })
-    .await)
+    });
+    Ok(excerpt.await)
 }
 
 /// Returns the first page of a text. It ends with a whole line, unless one line is most of a page.
 fn first_page(text: &str, most_lines: Option<usize>) -> &str {
     let page = &text[..text.floor_char_boundary(PAGE_BYTES)];
-    let by_count = most_lines
-        .and_then(|most| page.match_indices('\n').nth(most.saturating_sub(1)))
-        .map(|(at, _)| at);
-    let by_size = page
-        .rfind('\n')
-        .filter(|at| page.len() < text.len() && *at > PAGE_BYTES / 2);
-    by_count.or(by_size).map_or(page, |at| &page[..=at])
+    if let Some(most) = most_lines
+        && let Some((end, _)) = page.match_indices('\n').nth(most.saturating_sub(1))
+    {
+        return &page[..=end];
+    }
+    if page.len() < text.len()
+        && let Some(end) = page.rfind('\n')
+        && end > PAGE_BYTES / 2
+    {
+        return &page[..=end];
+    }
+    page
 }
 
 /// Returns the number of matches, and each matching line with its number.
 /// Of a long line, only the surroundings of each match are given.
-fn matching_lines(text: &str, wanted: &str) -> (Option<usize>, String) {
+fn matching_lines(text: &str, wanted: &str) -> (usize, String) {
     let pattern = Pattern::literal(wanted);
     let mut found = String::new();
     let mut count = 0;
-    for (number, line) in (1..)
-        .zip(text.lines())
-        .filter(|(_, line)| pattern.matches(line))
-    {
+    for (number, line) in (1..).zip(text.lines()) {
+        if !pattern.matches(line) {
+            continue;
+        }
         for range in surroundings(line, wanted) {
             let before = if range.start > 0 { "…" } else { "" };
             let after = if range.end < line.len() { "…" } else { "" };
@@ -84,7 +92,7 @@ fn matching_lines(text: &str, wanted: &str) -> (Option<usize>, String) {
             count += 1;
         }
     }
-    (Some(count), found)
+    (count, found)
 }
 
 /// Returns the parts of a matching line to show. They do not overlap.
@@ -94,7 +102,8 @@ fn surroundings(line: &str, wanted: &str) -> Vec<Range<usize>> {
         .match_indices(&wanted.to_ascii_lowercase())
         .map(|(at, _)| at)
         .collect();
-    // The match was in letters whose case only Unicode knows.
+    // A match that differs in the case of non-ASCII letters is not found here, so the start of the
+    // line is shown instead.
     if places.is_empty() {
         places.push(0);
     }

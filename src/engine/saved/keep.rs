@@ -1,4 +1,4 @@
-//! Saving a result that is too long, or that a filter has failed on.
+//! Saves a result that is too long, or that a filter has failed on.
 
 use super::outline;
 use crate::api::{Bound, Code, Next, Output, Result, Saved, ToolResult};
@@ -8,9 +8,11 @@ use crate::engine::store::{self, Issuer, Store};
 use crate::json::Json;
 use crate::sync::in_background;
 
+/// How much of a saved text is kept at hand for a preview.
 const OPENING_BYTES: usize = 4 << 10;
 
-/// Saves a result whose text is over the bound. One that cannot be saved goes on whole, with a notice.
+/// Saves a result whose text is longer than the bound. If it cannot be saved, the caller gets all
+/// of it, with a notice.
 pub async fn keep_if_over(context: &Context, issuer: &Issuer, bound: Bound, output: &mut Output) {
     match keep(context, issuer, output, Some(bound)).await {
         Ok(Some((saved, opening))) => {
@@ -35,10 +37,8 @@ pub async fn apply_filter(
     let failure = match select::apply(filter, output.result.clone()).await {
         Ok(values) => {
             output.result = ToolResult::of_text(&select::as_lines(&values));
-            output
-                .result
-                .0
-                .set("structuredContent", select::as_value(values));
+            let data = select::as_value(values);
+            output.result.0.set("structuredContent", data);
             output.selected = true;
             return Ok(());
         }
@@ -70,6 +70,7 @@ async fn keep(
     let store = Store::of(context);
     let issuer = issuer.clone();
     let mut result = output.result.clone();
+    // After a filter, the structured content only repeats the text.
     if output.selected {
         result.0.remove("structuredContent");
     }
@@ -77,7 +78,7 @@ async fn keep(
         let text = result.readable();
         let fits = match bound {
             Some(Bound::Bytes(limit)) => text.len() <= limit,
-            Some(Bound::Chars(limit)) => text.chars().nth(limit).is_none(),
+            Some(Bound::Chars(limit)) => text.chars().count() <= limit,
             None => false,
         };
         if fits {
@@ -85,9 +86,13 @@ async fn keep(
         }
         let bytes = text.len();
         let lines = text.lines().count();
-        let opening = text[..text.floor_char_boundary(OPENING_BYTES.min(bytes / 2))].to_owned();
+        let opening_end = text.floor_char_boundary(OPENING_BYTES.min(bytes / 2));
+        let opening = text[..opening_end].to_owned();
         let data = result.structured().cloned().or_else(|| Json::parse(text));
-        let shape = data.map_or_else(|| "text".into(), |data| outline::of(&data));
+        let shape = match data {
+            Some(data) => outline::of(&data),
+            None => "text".into(),
+        };
         let saved = Saved {
             handle: store::new_handle(),
             bytes,

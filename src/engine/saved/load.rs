@@ -1,4 +1,4 @@
-//! Getting a saved result back, for a caller who can still see the tool that gave it.
+//! Loads a saved result, for a caller who can still see the tool that returned it.
 
 use crate::api::{Code, Result, Saved, ToolResult};
 use crate::catalog::Need;
@@ -6,6 +6,7 @@ use crate::engine::context::{Context, Servers};
 use crate::engine::store::{Issuer, Store};
 use crate::sync::in_background;
 
+/// Loads a saved result. One that is hidden from the caller gives the same error as a missing one.
 pub async fn load(context: &Context, handle: &str) -> Result<(Saved, ToolResult)> {
     let store = Store::of(context);
     let wanted = handle.to_owned();
@@ -21,7 +22,7 @@ pub async fn load(context: &Context, handle: &str) -> Result<(Saved, ToolResult)
         .advice("Run the tool again, if that is safe to repeat."))
 }
 
-/// Whether the caller can see the tool that a result or a link came from.
+/// Returns whether the caller can see the tool that a result or a link came from.
 pub async fn is_visible(context: &Context, issuer: &Issuer) -> Result<bool> {
     let Issuer { tool, safety } = issuer;
     let entry = context.entry(&tool.server);

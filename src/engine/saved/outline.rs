@@ -1,4 +1,4 @@
-//! The shape of a JSON value in a few words, which is enough to write a filter for it.
+//! Describes the shape of a JSON value in a few words, which is enough to write a filter for it.
 
 use crate::json::{Json, Raw};
 use crate::text;
@@ -18,11 +18,8 @@ fn outline(value: Raw, levels: usize) -> String {
             let mut members = value.members();
             let mut shown = Vec::new();
             for (key, inner) in members.by_ref().take(MOST_KEYS) {
-                shown.push(format!(
-                    "{}: {}",
-                    text::clip(&key, 40),
-                    outline(inner, levels - 1)
-                ));
+                let key = text::clip(&key, 40);
+                shown.push(format!("{key}: {}", outline(inner, levels - 1)));
             }
             let more = members.count();
             if more > 0 {

@@ -1,4 +1,5 @@
-//! Passing a saved result to another tool, without its passing through the caller.
+//! Fills saved results into a call's arguments, so that data can go from one tool to another
+//! without passing through the caller.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -26,23 +27,10 @@ struct Reference {
     takes_text: bool,
 }
 
-/// Replaces each reference by what it stands for. What is filled in is never searched for more.
+/// Replaces each reference by the result that it names. What is filled in is not searched for
+/// further references.
 pub async fn fill_in(context: &Context, args: Json, tool: &Arc<Tool>) -> Result<Json> {
-    let references = {
-        let args = args.clone();
-        let tool = tool.clone();
-        let store = Store::of(context);
-        in_background(move || {
-            let mut search = Search {
-                whole: args.raw(),
-                store,
-                found: Vec::new(),
-            };
-            search.visit(args.raw(), &Shape::of(&tool.compiled().schema))?;
-            Ok::<_, Error>(search.found)
-        })
-        .await?
-    };
+    let references = find_references(context, args.clone(), tool.clone()).await?;
     let limit = context.settings().message_limit();
     let mut size = args.size();
     let mut fillings = Vec::new();
@@ -55,6 +43,20 @@ pub async fn fill_in(context: &Context, args: Json, tool: &Arc<Tool>) -> Result<
         fillings.push((reference.range, value));
     }
     in_background(move || replace(&args, fillings)).await
+}
+
+async fn find_references(context: &Context, args: Json, tool: Arc<Tool>) -> Result<Vec<Reference>> {
+    let store = Store::of(context);
+    in_background(move || {
+        let mut search = Search {
+            whole: args.raw(),
+            store,
+            found: Vec::new(),
+        };
+        search.visit(args.raw(), &Shape::of(&tool.compiled().schema))?;
+        Ok(search.found)
+    })
+    .await
 }
 
 /// Collects the references in the order of the text.
@@ -71,7 +73,8 @@ impl Search<'_> {
         }
         if let Some(handle) = member_text(value, KEY).filter(|handle| handle.starts_with('@')) {
             let filter = member_text(value, "select");
-            if value.members().count() != 1 + usize::from(filter.is_some()) {
+            let expected_keys = if filter.is_some() { 2 } else { 1 };
+            if value.members().count() != expected_keys {
                 return Err(Error::usage(
                     "A reference to a saved result has only the keys `$saved` and `select`.",
                 )
@@ -114,7 +117,7 @@ impl Search<'_> {
     }
 }
 
-/// A quick test that spares most arguments the search.
+/// Returns whether a value could hold a reference. This quick test lets most calls skip the search.
 pub fn may_refer(value: Raw) -> bool {
     value.as_str().contains(KEY)
 }
@@ -124,6 +127,7 @@ fn member_text(object: Raw, key: &str) -> Option<String> {
     value.text().map(Into::into)
 }
 
+/// Loads the result that a reference names, and applies its filter.
 async fn value_of(context: &Context, reference: &Reference) -> Result<Json> {
     let (_, result) = load(context, &reference.handle).await?;
     let takes_text = reference.takes_text;
@@ -137,14 +141,20 @@ async fn value_of(context: &Context, reference: &Reference) -> Result<Json> {
 fn text_or_data(result: &ToolResult, takes_text: bool) -> Json {
     let text = result.text();
     let has_more_than_text = result.structure(&text) == Structure::Extra;
-    match (takes_text, has_more_than_text) {
-        (true, true) if text.is_empty() => result.data().as_str().into(),
-        (true, _) => text.as_str().into(),
-        (false, true) => result.data(),
-        (false, false) => Json::parse_or_quote(&text),
+    if takes_text {
+        if text.is_empty() && has_more_than_text {
+            Json::from(result.data().as_str())
+        } else {
+            Json::from(text.as_str())
+        }
+    } else if has_more_than_text {
+        result.data()
+    } else {
+        Json::parse_or_quote(&text)
     }
 }
 
+/// Replaces each range of the arguments' text by its value. The ranges must be in order.
 fn replace(args: &Json, fillings: Vec<(Range<usize>, Json)>) -> Result<Json> {
     let mut text = String::new();
     let mut copied = 0;
