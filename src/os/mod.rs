@@ -29,9 +29,11 @@ pub struct ClientStreams {
     pub watch: OutputWatch,
 }
 
-/// Whether this program acts as a helper when it is run again. One that embeds the engine may not.
+/// Whether this program can be run again as a helper process. A program that embeds the engine can
+/// only if it calls `run_as_helper`.
 static HAS_HELPERS: AtomicBool = AtomicBool::new(false);
 
+/// Declares that this program can be run again as a helper process.
 pub fn allow_helpers() {
     HAS_HELPERS.store(true, Ordering::Relaxed);
 }
@@ -48,12 +50,13 @@ pub fn helper_command(name: &str) -> io::Result<Command> {
     Ok(command)
 }
 
-/// Runs an event loop on the calling thread. One thread keeps notifications in order, and a hop between
-/// threads would cost more than a whole small call.
+/// Runs an event loop on the calling thread. A single thread keeps notifications in order, and a
+/// hop between threads would cost more than a whole small call.
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
-        // Large payloads are what start these threads, so their end is when memory can go back.
+        // Background threads mostly work on large payloads, so when one stops there is likely to be
+        // freed memory to return.
         .thread_keep_alive(std::time::Duration::from_secs(1))
         .on_thread_stop(release_memory)
         .build()

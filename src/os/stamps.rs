@@ -1,10 +1,12 @@
-//! Files as they were when something was derived from them. A `stat` each replaces a watcher.
+//! Notices that files have changed, by comparing their metadata. This takes one `stat` for each
+//! file, and no file watcher.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-/// Take these before reading the files, so that an edit in between is noticed later.
+/// The state of some files at one moment. Take it before reading them, so that an edit during the
+/// read is noticed later.
 #[derive(Clone, Default)]
 pub struct Stamps(Vec<(PathBuf, Option<Stamp>)>);
 

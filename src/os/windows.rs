@@ -1,4 +1,5 @@
-//! Windows. Streams cannot be lent here, so a stdio client's bytes are relayed over the named pipe.
+//! Windows. Streams cannot be lent here, so a stdio client's bytes are relayed over a named pipe.
+//! The items mirror those in `unix`, where they are documented.
 
 use std::fs::{DirBuilder, File, Metadata};
 use std::io::{self, IsTerminal};
@@ -67,9 +68,10 @@ pub fn host_name() -> String {
 }
 
 pub fn keyboard() -> Option<File> {
-    File::open("CONIN$")
-        .ok()
-        .filter(|_| io::stdin().is_terminal())
+    if !io::stdin().is_terminal() {
+        return None;
+    }
+    File::open("CONIN$").ok()
 }
 
 /// A pipe cannot be polled, so a thread fills stdin's buffer, where the next read finds it.
@@ -108,7 +110,7 @@ impl ProcessTree {
         Ok((child, Self { _job: job }))
     }
 
-    /// Closing its stdin was the only gentle way.
+    /// Does nothing. Windows has no SIGTERM, and the child's stdin has already been closed.
     pub fn ask_to_stop(&self) {}
 }
 
@@ -146,7 +148,8 @@ pub async fn stop_signal() {
 pub type ClientSocket = File;
 pub type Socket = NamedPipeServer;
 
-/// Pipe names are shared by all users, so ours is kept in a file that only this user can read, and is new each time.
+/// Returns the file that holds the pipe's name. All users share the namespace of pipes, so the name
+/// is random, and is kept where only this user can read it.
 pub fn socket_path(key: &str) -> Result<PathBuf> {
     Ok(runtime_dir()?.join(format!("{key}.pipe")))
 }
@@ -230,7 +233,8 @@ impl OwnStreams {
             io::Write::write_all(socket, format!("{name}\n").as_bytes())?;
             pipe.connect().await?;
             let (mut answers, mut requests) = tokio::io::split(&mut pipe);
-            let (mut stdin, mut stdout) = (tokio::io::stdin(), tokio::io::stdout());
+            let mut stdin = tokio::io::stdin();
+            let mut stdout = tokio::io::stdout();
             tokio::select! {
                 copied = tokio::io::copy(&mut stdin, &mut requests) => copied.map(drop),
                 copied = tokio::io::copy(&mut answers, &mut stdout) => copied.map(drop),
@@ -255,7 +259,8 @@ impl OwnStreams {
 }
 
 pub async fn borrow_streams(socket: Socket) -> io::Result<(ClientStreams, Option<File>, Reader)> {
-    let (mut lender, mut name) = (tokio::io::BufReader::new(socket), String::new());
+    let mut lender = tokio::io::BufReader::new(socket);
+    let mut name = String::new();
     tokio::io::AsyncBufReadExt::read_line(&mut lender, &mut name).await?;
     let (input, output) = tokio::io::split(
         tokio::net::windows::named_pipe::ClientOptions::new().open(name.trim_end())?,

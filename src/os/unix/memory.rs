@@ -9,9 +9,10 @@ pub fn release_memory() {
     }
 }
 
-/// Has glibc keep freed memory until [`release_memory`]. Otherwise each large result is read into
-/// fresh pages, and faulting those in takes longer than all else that is done with it.
-/// It must run before a second thread does, which would get an arena of its own.
+/// Makes glibc keep freed memory until [`release_memory`]. Otherwise each large result is read into
+/// fresh pages, and the page faults take longer than all other work on it.
+///
+/// Call this before starting a second thread, which would get an arena of its own.
 pub fn keep_freed_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: `mallopt` has no preconditions.

@@ -6,6 +6,8 @@ mod socket;
 mod streams;
 
 use std::fs::{self, DirBuilder, Metadata, OpenOptions};
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -18,7 +20,7 @@ pub use streams::*;
 
 use crate::api::{Code, Error, Result};
 
-/// What a child needs to find programs and its user's home.
+/// The variables that every child inherits, so that it can find programs and its user's home.
 pub const BASE_VARIABLES: &[&str] = &[
     "HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LANG", "LC_ALL", "TMPDIR", "TZ",
 ];
@@ -29,8 +31,10 @@ pub const BROWSER_COMMAND: &[&str] = if cfg!(target_os = "macos") {
     &["xdg-open"]
 };
 
-/// Where sockets and locks live. MCP clients strip `XDG_RUNTIME_DIR` and `TMPDIR` from their
-/// children, so a path that followed those would give them a runtime apart from the shell's.
+/// Returns the private directory for sockets and locks, creating it if need be.
+///
+/// It ignores `XDG_RUNTIME_DIR` and `TMPDIR`. MCP clients strip those from their children, which
+/// would then find another runtime than the shell does.
 pub fn runtime_dir() -> Result<PathBuf> {
     let user = rustix::process::geteuid().as_raw();
     let path = PathBuf::from(format!("/tmp/toolspan-{user}"));
@@ -66,7 +70,7 @@ pub fn is_open_to_others(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|file| file.mode() & 0o077 != 0)
 }
 
-/// Changes when a file is replaced, even within one tick of the clock.
+/// Returns a number that changes when a file is replaced, even within one tick of the clock.
 pub fn file_identity(file: &Metadata) -> u64 {
     file.ino()
 }
@@ -75,31 +79,31 @@ pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into()
 }
 
-/// What the person types, even when stdin is a pipe.
+/// Opens the terminal for reading what the person types, even when stdin is a pipe.
 pub fn keyboard() -> Option<fs::File> {
-    let own = std::io::IsTerminal::is_terminal(&std::io::stdin()).then(|| {
-        std::os::fd::AsFd::as_fd(&std::io::stdin())
-            .try_clone_to_owned()
-            .ok()
-    });
-    own.flatten()
-        .map(Into::into)
-        .or_else(|| fs::File::open("/dev/tty").ok())
+    let stdin = io::stdin();
+    if stdin.is_terminal()
+        && let Ok(terminal) = stdin.as_fd().try_clone_to_owned()
+    {
+        return Some(terminal.into());
+    }
+    fs::File::open("/dev/tty").ok()
 }
 
-/// Whether a read of stdin would return within `timeout`, with data or at its end.
+/// Waits up to `timeout` until stdin has data or has ended, and returns whether it has.
 pub fn stdin_is_ready(timeout: Option<Duration>) -> bool {
-    is_readable(std::io::stdin(), timeout)
+    is_readable(io::stdin(), timeout)
 }
 
-fn is_readable(source: impl std::os::fd::AsFd, timeout: Option<Duration>) -> bool {
+fn is_readable(source: impl AsFd, timeout: Option<Duration>) -> bool {
     let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
     let poll = || rustix::event::poll(&mut [PollFd::new(&source, PollFlags::IN)], timeout.as_ref());
     rustix::io::retry_on_intr(poll).is_ok_and(|ready| ready > 0)
 }
 
-/// Lets a large message through in fewer steps. A user may have only so many wide pipes, so it is not done for all.
-pub fn widen_pipe(_pipe: &impl std::os::fd::AsFd) {
+/// Enlarges a pipe's buffer, so that a large message takes fewer writes. Linux limits the total for
+/// each user, so this is not done to every pipe.
+pub fn widen_pipe(_pipe: &impl AsFd) {
     #[cfg(target_os = "linux")]
     let _ = rustix::pipe::fcntl_setpipe_size(_pipe, 1 << 20);
 }

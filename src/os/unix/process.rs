@@ -1,4 +1,4 @@
-//! Child processes, signals, and leaving no orphan behind.
+//! Starts and stops child processes so that none is left behind, and handles signals and limits.
 
 use std::collections::HashSet;
 use std::io::{self, BufRead, Write};
@@ -23,7 +23,8 @@ pub fn own_command() -> io::Result<Command> {
     Ok(command)
 }
 
-/// A child and all that it starts. They are killed when this is dropped, or when we are.
+/// A child and every process that it starts. They are all killed when this is dropped, or when
+/// toolspan itself is killed.
 pub struct ProcessTree(Pid);
 
 impl ProcessTree {
@@ -57,29 +58,39 @@ fn pid(id: u32) -> Option<Pid> {
 
 /// Tells the reaper to watch a process group or, given its negative, to forget it.
 ///
-/// The reaper is a second process, which ends our children when its pipe from us closes. Nothing
-/// of ours runs after `kill -9`, and a parent-death signal would miss grandchildren.
+/// The reaper is a second process, which ends our children when its pipe from us closes. It is
+/// needed because none of our code runs after `kill -9`, and a parent-death signal would miss
+/// grandchildren.
 fn tell_reaper(change: i32) {
     static PIPE: Mutex<Option<ChildStdin>> = Mutex::new(None);
-    let start = || {
-        let mut command = crate::os::helper_command("reaper").ok()?;
-        command.env_clear().current_dir("/").process_group(0);
-        command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null());
-        command.spawn().ok()?.stdin
-    };
     let mut pipe = lock(&PIPE);
-    *pipe = pipe.take().or_else(start);
+    if pipe.is_none() {
+        *pipe = start_reaper();
+    }
     let line = format!("{change}\n");
-    if pipe
-        .as_mut()
-        .is_none_or(|pipe| pipe.write_all(line.as_bytes()).is_err())
-    {
+    let was_told = match pipe.as_mut() {
+        Some(pipe) => pipe.write_all(line.as_bytes()).is_ok(),
+        None => false,
+    };
+    if !was_told {
         tracing::warn!("no reaper is running, so backends may outlive a killed runtime");
         *pipe = None;
     }
+}
+
+/// Starts the reaper, and returns the pipe to it.
+fn start_reaper() -> Option<ChildStdin> {
+    let reaper = crate::os::helper_command("reaper")
+        .ok()?
+        .env_clear()
+        .current_dir("/")
+        .process_group(0)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .ok()?;
+    reaper.stdin
 }
 
 /// Runs the reaper: waits for its pipe to close, then ends the process groups that are left.
@@ -92,16 +103,19 @@ pub fn reap() {
             Err(_) => continue,
         };
     }
-    let signal_all = |signal| {
-        let groups = groups.iter().filter_map(|group| Pid::from_raw(*group));
-        groups
-            .filter(|group| os::kill_process_group(*group, signal).is_ok())
-            .count()
-    };
-    if signal_all(Signal::TERM) > 0 {
+    if signal_groups(&groups, Signal::TERM) {
         std::thread::sleep(Duration::from_secs(2));
-        signal_all(Signal::KILL);
+        signal_groups(&groups, Signal::KILL);
     }
+}
+
+/// Sends a signal to each process group. Returns whether any of them still existed.
+fn signal_groups(groups: &HashSet<i32>, signal: Signal) -> bool {
+    let mut any_existed = false;
+    for group in groups.iter().copied().filter_map(Pid::from_raw) {
+        any_existed |= os::kill_process_group(group, signal).is_ok();
+    }
+    any_existed
 }
 
 pub fn is_alive(process: u32) -> bool {
@@ -109,43 +123,45 @@ pub fn is_alive(process: u32) -> bool {
         .is_some_and(|process| os::test_kill_process(process) != Err(rustix::io::Errno::SRCH))
 }
 
-/// Prepares a command that is to outlive this process. On Unix the child does it, in [`detach`].
+/// Prepares a command that is to outlive this process. On Unix there is nothing to do, because the
+/// child calls [`detach`].
 pub fn outliving(command: &mut Command) -> &mut Command {
     command
 }
 
-/// Leaves the terminal and the descriptors of whoever started us, so that `$(toolspan …)` returns.
-/// It must run before this process opens anything.
+/// Leaves the parent's terminal and closes the descriptors inherited from it, so that `$(toolspan
+/// …)` does not wait for us. Call this before opening anything.
 pub fn detach() {
     let _ = os::setsid();
-    let names: Vec<_> = std::fs::read_dir("/dev/fd")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|fd| fd.file_name())
-        .collect();
-    for inherited in names
-        .iter()
-        .filter_map(|name| name.to_str()?.parse().ok())
-        .filter(|fd: &i32| *fd > 2)
-    {
-        // SAFETY: nothing in this process owns a descriptor above 2 yet.
-        unsafe { libc::close(inherited) };
+    for inherited in open_descriptors() {
+        if inherited > 2 {
+            // SAFETY: nothing in this process owns a descriptor above 2 yet.
+            unsafe { libc::close(inherited) };
+        }
     }
 }
 
-/// Allows more open descriptors. Each backend takes three descriptors, and macOS starts a process with 256.
+fn open_descriptors() -> Vec<i32> {
+    let Ok(entries) = std::fs::read_dir("/dev/fd") else {
+        return Vec::new();
+    };
+    entries
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .collect()
+}
+
+/// Raises the limit on open descriptors. Each backend takes three, and macOS allows only 256 at
+/// first.
 pub fn raise_descriptor_limit() {
     let Rlimit { current, maximum } = os::getrlimit(Resource::Nofile);
     let wanted = maximum.unwrap_or(u64::MAX).min(8192);
     if current.is_some_and(|current| current < wanted) {
-        let _ = os::setrlimit(
-            Resource::Nofile,
-            Rlimit {
-                current: Some(wanted),
-                maximum,
-            },
-        );
+        let raised = Rlimit {
+            current: Some(wanted),
+            maximum,
+        };
+        let _ = os::setrlimit(Resource::Nofile, raised);
     }
 }
 
@@ -158,29 +174,28 @@ pub fn descriptor_limit() -> usize {
 
 /// Bounds this process's own memory and processor time.
 pub fn confine(memory: u64, time: Duration) {
-    for (resource, limit) in [
-        (Resource::Data, memory),
-        (Resource::Cpu, time.as_secs() + 1),
-        (Resource::Core, 0),
-    ] {
-        let _ = os::setrlimit(
-            resource,
-            Rlimit {
-                current: Some(limit),
-                maximum: Some(limit),
-            },
-        );
-    }
+    let restrict = |resource, most| {
+        let limit = Rlimit {
+            current: Some(most),
+            maximum: Some(most),
+        };
+        let _ = os::setrlimit(resource, limit);
+    };
+    restrict(Resource::Data, memory);
+    restrict(Resource::Cpu, time.as_secs() + 1);
+    restrict(Resource::Core, 0);
 }
 
-/// Lets callers' requests go first while this thread works. Elsewhere it would slow the whole process.
+/// Lowers this thread's priority, so that requests go first. Only Linux does so for one thread;
+/// elsewhere it would slow the whole process, and is skipped.
 pub fn lower_thread_priority() {
     if cfg!(target_os = "linux") {
         let _ = os::nice(10);
     }
 }
 
-/// Makes Ctrl-C end the process with status 130. The runtime then sees a vanished caller.
+/// Makes Ctrl-C end the process at once, with status 130. The runtime notices that its caller has
+/// gone.
 pub fn exit_on_interrupt() {
     extern "C" fn exit(_signal: libc::c_int) {
         // SAFETY: `_exit` may be called from a signal handler.

@@ -1,6 +1,6 @@
 //! The socket between commands and their runtime.
 
-use std::io::{self};
+use std::io;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -45,7 +45,8 @@ pub struct Listener {
 }
 
 impl Listener {
-    /// Only the holder of the runtime's lock may call this, since it removes a stale socket.
+    /// Listens at `path`, removing any socket that is already there. So only the holder of the
+    /// runtime's lock may call this.
     pub fn bind(path: &Path) -> io::Result<Self> {
         let _ = std::fs::remove_file(path);
         Ok(Self {

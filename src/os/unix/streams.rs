@@ -1,4 +1,4 @@
-//! Lending a stdio client's streams to the runtime.
+//! Lends a stdio client's streams to the runtime, by passing their descriptors over its socket.
 
 use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut, Read};
@@ -17,7 +17,7 @@ use tokio::io::Interest;
 use tokio::net::unix::pipe;
 
 use super::{ClientSocket, Socket};
-use crate::os::ClientStreams;
+use crate::os::{ClientStreams, Reader, Writer};
 
 // Only Linux can mark received descriptors as not inherited in the same step.
 #[cfg(target_os = "linux")]
@@ -25,16 +25,18 @@ const RECEIVE_FLAGS: RecvFlags = RecvFlags::CMSG_CLOEXEC;
 #[cfg(not(target_os = "linux"))]
 const RECEIVE_FLAGS: RecvFlags = RecvFlags::empty();
 
-/// This process's stdin and stdout, ready to be served by another. With the client's own
-/// descriptors in the runtime, no call makes a second hop.
+/// This process's stdin and stdout, ready to be lent. The runtime then talks to the client
+/// directly, so that no call has to pass through this process.
 pub struct OwnStreams {
     input: OwnedFd,
     output: OwnedFd,
+    /// The thread that copies `output` to the real stdout, if that could not be lent.
     copier: Option<std::thread::JoinHandle<()>>,
 }
 
 impl OwnStreams {
-    /// Takes stdin and stdout. A terminal or a file cannot be lent, so a thread copies it through a pipe.
+    /// Takes stdin and stdout. A terminal or a file cannot be lent, so a thread copies it through a
+    /// pipe.
     pub fn new() -> io::Result<Self> {
         let mut input = io::stdin().as_fd().try_clone_to_owned()?;
         let mut output = io::stdout().as_fd().try_clone_to_owned()?;
@@ -49,7 +51,7 @@ impl OwnStreams {
         if !can_lend(&output) {
             let (mut reader, writer) = io::pipe()?;
             copier = Some(std::thread::spawn(move || {
-                drop(io::copy(&mut reader, &mut io::stdout()))
+                let _ = io::copy(&mut reader, &mut io::stdout());
             }));
             output = writer.into();
         }
@@ -60,7 +62,8 @@ impl OwnStreams {
         })
     }
 
-    /// Lends the streams and the ledger, and returns when the runtime has let go of them.
+    /// Lends the streams and the session's ledger file, and returns when the runtime has let go of
+    /// them.
     pub fn lend(&self, socket: &mut ClientSocket, ledger: &File) -> io::Result<()> {
         let lent: [BorrowedFd; 3] = [self.input.as_fd(), self.output.as_fd(), ledger.as_fd()];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
@@ -97,10 +100,9 @@ impl OwnStreams {
     }
 }
 
-/// Takes what [`OwnStreams::lend`] sent. The socket comes back as a reader that ends when the lender does.
-pub async fn borrow_streams(
-    socket: Socket,
-) -> io::Result<(ClientStreams, Option<File>, crate::os::Reader)> {
+/// Receives what [`OwnStreams::lend`] sent. Returns the streams, the ledger, and a reader that ends
+/// when the lending process does.
+pub async fn borrow_streams(socket: Socket) -> io::Result<(ClientStreams, Option<File>, Reader)> {
     let receive = || {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
@@ -115,8 +117,9 @@ pub async fn borrow_streams(
             _ => Vec::new(),
         };
         // A backend must not inherit a client's streams.
-        lent.iter()
-            .try_for_each(|fd| rustix::io::fcntl_setfd(fd, rustix::io::FdFlags::CLOEXEC))?;
+        for fd in &lent {
+            rustix::io::fcntl_setfd(fd, rustix::io::FdFlags::CLOEXEC)?;
+        }
         <[OwnedFd; 3]>::try_from(lent).map_err(|_| io::Error::other("no streams were lent"))
     };
     let [input, output, ledger] = socket.async_io(Interest::READABLE, receive).await?;
@@ -139,24 +142,30 @@ impl OutputWatch {
     }
 }
 
-/// Prepares pipes or sockets for the event loop. Python hands its children pipes, and Node sockets.
+/// Prepares the streams for the event loop. They may be pipes, as from a Python client, or sockets,
+/// as from a Node client.
 fn open(input: OwnedFd, output: OwnedFd) -> io::Result<ClientStreams> {
     let socket = |fd: OwnedFd| {
         rustix::io::ioctl_fionbio(&fd, true)?;
         Socket::from_std(fd.into())
     };
+    let watch = OutputWatch(output.try_clone()?);
+    let input: Reader = match file_type(&input)? {
+        FileType::Fifo => Box::new(pipe::Receiver::from_owned_fd(input)?),
+        _ => Box::new(socket(input)?),
+    };
+    let output: Writer = match file_type(&output)? {
+        FileType::Fifo => {
+            let sender = pipe::Sender::from_owned_fd(output)?;
+            super::widen_pipe(&sender);
+            Box::new(sender)
+        }
+        _ => Box::new(socket(output)?),
+    };
     Ok(ClientStreams {
-        watch: OutputWatch(output.try_clone()?),
-        input: match file_type(&input)? {
-            FileType::Fifo => Box::new(pipe::Receiver::from_owned_fd(input)?),
-            _ => Box::new(socket(input)?),
-        },
-        output: match file_type(&output)? {
-            FileType::Fifo => {
-                Box::new(pipe::Sender::from_owned_fd(output).inspect(super::widen_pipe)?)
-            }
-            _ => Box::new(socket(output)?),
-        },
+        input,
+        output,
+        watch,
     })
 }
 
@@ -164,7 +173,7 @@ fn file_type(fd: &OwnedFd) -> io::Result<FileType> {
     Ok(FileType::from_raw_mode(rustix::fs::fstat(fd)?.st_mode))
 }
 
-/// A file without a name, in memory where the system offers that.
+/// Creates a file without a name, in memory where the system offers that.
 pub fn scratch_file() -> io::Result<File> {
     #[cfg(target_os = "linux")]
     return Ok(rustix::fs::memfd_create("toolspan", rustix::fs::MemfdFlags::CLOEXEC)?.into());
@@ -172,6 +181,7 @@ pub fn scratch_file() -> io::Result<File> {
     tempfile::tempfile()
 }
 
+/// Writes `bytes` at the start of the file, without truncating it.
 pub fn overwrite(file: &File, bytes: &[u8]) -> io::Result<()> {
     file.write_all_at(bytes, 0)
 }
