@@ -1,10 +1,12 @@
-//! toolspan with one small MCP server already configured, so that it can be tried with nothing but Rust.
+//! toolspan with one small MCP server already configured, so that it can be tried with only Rust
+//! installed.
 //!
 //! `cargo run --example demo` gives a tour. With arguments, it is toolspan itself:
 //! `cargo run --example demo -- run notes/add_note text=hello`.
 
 use std::ffi::OsString;
-use std::process::{Command, ExitCode};
+use std::io;
+use std::process::{Command, ExitCode, Stdio};
 use std::sync::{Arc, Mutex};
 
 use rmcp::handler::server::wrapper::Parameters;
@@ -22,60 +24,63 @@ const TOUR: &[&[&str]] = &[
     &["serve", "--stop"],
 ];
 
-fn main() -> std::io::Result<ExitCode> {
+fn main() -> io::Result<ExitCode> {
     toolspan::run_as_helper();
-    let (program, arguments) = (
-        std::env::current_exe()?,
-        std::env::args_os().skip(1).collect::<Vec<_>>(),
-    );
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     match arguments.first().and_then(|word| word.to_str()) {
+        None => give_tour(),
+        // toolspan runs this same program as the server, and as its own background runtime.
         Some("notes-server") => serve_notes(),
         Some("internal") => Ok(toolspan::cli::main(std::env::args_os())),
-        Some(_) => {
-            let directory = program.with_file_name("demo-config");
-            let config = serde_json::json!({ "mcpServers": { "notes": { "command": program, "args": ["notes-server"] } } });
-            std::fs::create_dir_all(&directory)?;
-            std::fs::write(directory.join("mcp.json"), config.to_string())?;
-            Ok(toolspan::cli::main(
-                [
-                    OsString::from("toolspan"),
-                    "--config-dir".into(),
-                    directory.into(),
-                ]
-                .into_iter()
-                .chain(arguments),
-            ))
-        }
-        None => {
-            for step in TOUR {
-                let quoted = step.iter().map(|word| {
-                    if word.contains(' ') {
-                        format!("'{word}'")
-                    } else {
-                        (*word).into()
-                    }
-                });
-                println!("\n$ toolspan {}", quoted.collect::<Vec<_>>().join(" "));
-                if !Command::new(&program)
-                    .args(*step)
-                    .stdin(std::process::Stdio::null())
-                    .status()?
-                    .success()
-                {
-                    return Ok(ExitCode::FAILURE);
-                }
-            }
-            Ok(ExitCode::SUCCESS)
-        }
+        Some(_) => run_toolspan(arguments),
     }
 }
 
+/// Prints and runs each command of the tour, and stops at the first that fails.
+fn give_tour() -> io::Result<ExitCode> {
+    let program = std::env::current_exe()?;
+    for step in TOUR {
+        print!("\n$ toolspan");
+        for word in *step {
+            if word.contains(' ') {
+                print!(" '{word}'");
+            } else {
+                print!(" {word}");
+            }
+        }
+        println!();
+        let status = Command::new(&program)
+            .args(*step)
+            .stdin(Stdio::null())
+            .status()?;
+        if !status.success() {
+            return Ok(ExitCode::FAILURE);
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Runs one toolspan command, with a config that holds only the notes server.
+fn run_toolspan(arguments: Vec<OsString>) -> io::Result<ExitCode> {
+    let program = std::env::current_exe()?;
+    let config = serde_json::json!({
+        "mcpServers": { "notes": { "command": program, "args": ["notes-server"] } }
+    });
+    let directory = program.with_file_name("demo-config");
+    std::fs::create_dir_all(&directory)?;
+    std::fs::write(directory.join("mcp.json"), config.to_string())?;
+
+    let mut line: Vec<OsString> = vec!["toolspan".into(), "--config-dir".into(), directory.into()];
+    line.extend(arguments);
+    Ok(toolspan::cli::main(line))
+}
+
 #[tokio::main(flavor = "current_thread")]
-async fn serve_notes() -> std::io::Result<ExitCode> {
+async fn serve_notes() -> io::Result<ExitCode> {
     let service = Notes::default()
         .serve(rmcp::transport::stdio())
         .await
-        .map_err(std::io::Error::other)?;
+        .map_err(io::Error::other)?;
     service.waiting().await?;
     Ok(ExitCode::SUCCESS)
 }
@@ -117,10 +122,8 @@ impl Notes {
         annotations(destructive_hint = true)
     )]
     fn clear_notes(&self) -> String {
-        format!(
-            "Deleted {} notes.",
-            self.0.lock().unwrap().drain(..).count()
-        )
+        let notes = std::mem::take(&mut *self.0.lock().unwrap());
+        format!("Deleted {} notes.", notes.len())
     }
 }
 
