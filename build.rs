@@ -8,7 +8,8 @@ fn main() {
         && !target("FEATURE").contains("crt-static")
     {
         // Relocating 50,000 pointers takes longer than a whole warm call. The price is that the
-        // program's own code has a fixed address; the stack, heap and libraries are still randomised.
+        // program's own code has a fixed address; the stack, heap and libraries are still
+        // randomised.
         println!("cargo::rustc-link-arg-bins=-no-pie");
         // With the unwinder built in, there is one library less to load.
         println!("cargo::rustc-link-lib=static:-bundle,+whole-archive=gcc_eh");

@@ -17,7 +17,8 @@ pub fn stable_name(parts: &[&[u8]]) -> String {
     name
 }
 
-/// A quick hash for noticing that a value has changed. It is unseeded, so that replicas agree on it.
+/// A quick hash for noticing that a value has changed.
+/// It is unseeded, so that replicas agree on it.
 pub fn fingerprint(value: impl Hash) -> u64 {
     let mut hasher = twox_hash::XxHash64::default();
     value.hash(&mut hasher);

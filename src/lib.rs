@@ -10,7 +10,8 @@
 #![doc = include_str!("../examples/embed.rs")]
 //! ```
 //!
-//! The interface may change before version 1.0. `docs/architecture.md` traces a call through the code.
+//! The interface may change before version 1.0.
+//! `docs/architecture.md` traces a call through the code.
 
 // Each module uses only those declared below it.
 // The hidden ones are public for the binary, the benchmark and the property tests.

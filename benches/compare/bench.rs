@@ -111,7 +111,8 @@ impl Bench {
         Client::connect(self.toolspan(&[&["proxy"], arguments].concat()))
     }
 
-    /// Returns once every server has been listed, and so cached, and any model has embedded the tools.
+    /// Returns once every server has been listed, and so cached, and any model has embedded the
+    /// tools.
     pub fn settle(&self, ranking: &str) {
         let start = Instant::now();
         loop {

@@ -1,4 +1,5 @@
-//! toolspan, its peers and the floors, on the same backends in one run. `docs/benchmarks.md` has the method.
+//! toolspan, its peers and the floors, on the same backends in one run.
+//! `docs/benchmarks.md` has the method.
 
 #[path = "../../tests/server/main.rs"]
 #[allow(dead_code, reason = "it is also a program of its own")]
@@ -30,7 +31,8 @@ use clap::{Parser, ValueEnum};
 pub struct Options {
     /// The parts to run [default: all]
     parts: Vec<Part>,
-    /// A folder of sets, each with a catalog.json and perhaps a queries.jsonl. Without it, catalogs are generated
+    /// A folder of sets, each with a catalog.json and perhaps a queries.jsonl.
+    /// Without it, catalogs are generated
     #[arg(long)]
     data: Option<PathBuf>,
     /// A folder with an embedding model, for a second pass of the searches

@@ -117,7 +117,8 @@ fn tokens(catalog: &[Value]) {
     }
 }
 
-/// Whether signatures hold every required field, and how often one real key is a near miss of its sibling.
+/// Whether signatures hold every required field, and how often one real key is a near miss of its
+/// sibling.
 fn schemas(catalog: &[Value]) {
     let mut tools = 0;
     let mut incomplete = 0;

@@ -28,7 +28,8 @@ fn path(paths: &Paths, definition: &Definition) -> PathBuf {
         .join(format!("{}.json", &definition.catalog_key[..32]))
 }
 
-/// Returns the cached listing and the route that worked. A file that cannot be read counts as absent.
+/// Returns the cached listing and the route that worked.
+/// A file that cannot be read counts as absent.
 pub fn load(paths: &Paths, definition: &Definition) -> Option<(Listing, Route)> {
     let cached: Cached =
         serde_json::from_str(&std::fs::read_to_string(path(paths, definition)).ok()?).ok()?;

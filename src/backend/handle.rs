@@ -170,7 +170,8 @@ impl Backend {
         let _ = self.commands.send(command);
     }
 
-    /// Sends a wish at once. The future resolves when the snapshot shows what the task did about it.
+    /// Sends a wish at once. The future resolves when the snapshot shows what the task did about
+    /// it.
     pub fn want(
         &self,
         want: Want,

@@ -73,7 +73,8 @@ impl Pool {
 
     /// Counts a backend as live, and makes room for it if a limit is reached.
     ///
-    /// Only a backend that has served no call is stopped for that, because any other may hold state.
+    /// Only a backend that has served no call is stopped for that, because any other may hold
+    /// state.
     pub fn admit(&self, backend: Arc<Backend>, max_instances: Option<usize>) -> Result<()> {
         let mut live = lock(&self.live);
         let siblings: Vec<_> = live

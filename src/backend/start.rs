@@ -112,7 +112,8 @@ impl Attempt {
         .await
     }
 
-    /// Caches a listing. If nothing in it has changed, the known one stays, with its compiled schemas.
+    /// Caches a listing. If nothing in it has changed, the known one stays, with its compiled
+    /// schemas.
     async fn keep(self, mut listing: Listing) -> Arc<Listing> {
         in_background(move || {
             listing.gap = listing.gap.map(|gap| self.definition.secrets.mask(&gap));
@@ -138,17 +139,21 @@ impl Attempt {
             _ => format!("it {fault}"),
         };
         let cause = self.definition.secrets.mask(&cause);
-        match fault {
-            Fault::NeedsLogin => Code::ServerAwaitingOauth.because(cause),
-            Fault::CredentialsRefused(_) => {
-                Code::AuthRequired.because(cause).advice("Check the credentials that are configured for it.")
+        let advice = match (fault, &self.definition.launch) {
+            (Fault::NeedsLogin, _) => return Code::ServerAwaitingOauth.because(cause),
+            (Fault::CredentialsRefused(_), _) => {
+                let error = Code::AuthRequired.because(cause);
+                return error.advice("Check the credentials that are configured for it.");
             }
             // It never ran, so its log has nothing to add.
-            Fault::Unreachable(_) => Code::ServerUnavailable.because(cause).advice(match self.definition.launch {
-                Launch::Process(_) => "Install it and check PATH, or correct its entry; `toolspan mcp list` shows it.",
-                Launch::Web(_) => "Check that it is running, its address, and any proxy settings.",
-            }),
-            _ => Code::ServerUnavailable.because(cause),
-        }
+            (Fault::Unreachable(_), Launch::Process(_)) => {
+                "Install it and check PATH, or correct its entry; `toolspan mcp list` shows it."
+            }
+            (Fault::Unreachable(_), Launch::Web(_)) => {
+                "Check that it is running, its address, and any proxy settings."
+            }
+            _ => return Code::ServerUnavailable.because(cause),
+        };
+        Code::ServerUnavailable.because(cause).advice(advice)
     }
 }

@@ -434,7 +434,8 @@ impl Task {
         }
     }
 
-    /// Starts it if it is idle, or if it failed at least `retry_after` ago and its back-off is over.
+    /// Starts it if it is idle, or if it failed at least `retry_after` ago and its back-off is
+    /// over.
     fn start_if_allowed(&mut self, definition: Arc<Definition>, retry_after: Duration) {
         let may_start = match &self.phase {
             Phase::Idle => true,

@@ -96,7 +96,8 @@ impl Listing {
         }
     }
 
-    /// Whether the walk through its pages ended early. Unlike a malformed tool, that may not happen again.
+    /// Whether the walk through its pages ended early.
+    /// Unlike a malformed tool, that may not happen again.
     pub fn broke_off(&self) -> bool {
         self.gap.is_some() && self.malformed.is_none()
     }

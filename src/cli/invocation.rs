@@ -22,7 +22,8 @@ use crate::sync::in_background;
 use crate::text::shell_word;
 
 pub struct Invocation {
-    /// As typed. Commands that store a URL, tags or a policy take them from here, not from variables.
+    /// As typed. Commands that store a URL, tags or a policy take them from here, not from
+    /// variables.
     pub flags: SharedArgs,
     /// With the variables filled in.
     options: SharedArgs,
@@ -156,7 +157,8 @@ impl Invocation {
         match self.destination()? {
             Destination::Runtime => {
                 let project_servers = caller.environment.directory().join(project::SERVERS_FILE);
-                // Without a config no runtime is started. A running one knows if the file is being saved.
+                // Without a config no runtime is started.
+                // A running one knows if the file is being saved.
                 if !self.paths.file.exists()
                     && !project_servers.exists()
                     && connect::status(&self.paths)?.is_none()

@@ -68,7 +68,8 @@ fn restart(paths: &Paths) -> Result<()> {
             return background::start(paths, &serving.arguments, &serving.directory);
         }
         Stopped::Killed(_) => console::note(
-            "toolspan: the runtime was not responding, and was killed. If it served HTTP, run `toolspan serve` again.",
+            "toolspan: the runtime was not responding, and was killed. If it served HTTP, \
+             run `toolspan serve` again.",
         ),
         Stopped::Gracefully(_) | Stopped::Nothing => {}
     }

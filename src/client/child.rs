@@ -1,4 +1,5 @@
-//! The process of a server that speaks on its stdin and stdout: starting it, its stderr, and its end.
+//! The process of a server that speaks on its stdin and stdout: starting it, its stderr, and its
+//! end.
 
 use std::process::Stdio;
 use std::sync::Arc;

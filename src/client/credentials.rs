@@ -65,7 +65,7 @@ impl Grant {
             return true;
         };
         let margin = (lifetime / 2).min(30);
-        now() < self.received_at + lifetime - margin
+        now() < self.received_at.saturating_add(lifetime - margin)
     }
 }
 

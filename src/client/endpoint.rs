@@ -180,7 +180,8 @@ impl Endpoint {
         }
     }
 
-    /// Only a redirect that keeps the method and the origin counts, as one for a missing slash does.
+    /// Only a redirect that keeps the method and the origin counts, as one for a missing slash
+    /// does.
     fn redirect_in(&self, response: &Response) -> Option<Url> {
         if !matches!(
             response.status(),

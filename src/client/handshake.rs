@@ -195,7 +195,8 @@ impl<'a> Dialer<'a> {
 /// Returns the routes to try, in order.
 ///
 /// `initialize` comes first, because a newer server refuses it at once. An older one may meet
-/// `server/discover` by exiting or with silence, which only a long wait would tell from a slow start.
+/// `server/discover` by exiting or with silence, which only a long wait would tell from a slow
+/// start.
 fn routes(definition: &Definition) -> Vec<Route> {
     let mut routes = match &definition.launch {
         Launch::Web(web) if web.transport == Some(TransportKind::Sse) => vec![Route::LegacySse],

@@ -1,4 +1,5 @@
-//! Turns what a caller gave into the arguments that are sent. Values keep their spelling throughout.
+//! Turns what a caller gave into the arguments that are sent.
+//! Values keep their spelling throughout.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -142,7 +143,10 @@ impl Given {
             .filter_map(|name| name.as_str());
         let Some(name) = required.find(|name| shape.property(name).types().contains(&"string"))
         else {
-            return Err(self.invalid("stdin is not a JSON object, and the tool has no required string argument to take it"));
+            return Err(self.invalid(
+                "stdin is not a JSON object, and the tool has no required string argument to \
+                 take it",
+            ));
         };
         Ok(Object::default().with(name, text).into())
     }
@@ -219,7 +223,8 @@ impl Given {
         Shape::of(&self.tool.compiled().schema)
     }
 
-    /// Makes the error, with the signature and the descriptions of the parameters that `reason` names.
+    /// Makes the error, with the signature and the descriptions of the parameters that `reason`
+    /// names.
     fn invalid(&self, reason: &str) -> Error {
         let Self {
             reference, tool, ..
@@ -261,7 +266,8 @@ pub fn typed(text: &str, shape: &Shape) -> Json {
     }
 }
 
-/// Copies `value` to `out`, and decodes each string that stands where the schema wants another type.
+/// Copies `value` to `out`, and decodes each string that stands where the schema wants another
+/// type.
 fn write_decoded(value: Raw, shape: &Shape, depth: usize, out: &mut String) {
     if shape.says_nothing() || depth > limits::JSON_DEPTH {
         return out.push_str(value.as_str());

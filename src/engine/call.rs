@@ -256,7 +256,8 @@ impl Progress<'_> {
         self.call.options.confirmed || self.confirmed.as_ref().is_some_and(is_same)
     }
 
-    /// Asks the person behind the caller. Over MCP that is an elicitation, which no model can answer.
+    /// Asks the person behind the caller.
+    /// Over MCP that is an elicitation, which no model can answer.
     async fn confirm(&mut self, approval: Approval) -> Result<()> {
         let tool = &self.call.tool;
         let mut message = format!("Run {tool}?");
@@ -268,7 +269,8 @@ impl Progress<'_> {
                 text::clip(value.as_str(), 500)
             );
         }
-        let question = json!({ "message": message, "requestedSchema": { "type": "object", "properties": {} } });
+        let empty_form = json!({ "type": "object", "properties": {} });
+        let question = json!({ "message": message, "requestedSchema": empty_form });
         let answer = self
             .context
             .events

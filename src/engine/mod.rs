@@ -228,7 +228,9 @@ impl Job {
         };
         let reply = tokio::select! {
             biased;
-            () = self.canceller.signal.cancelled() => Err(cancelled().delivered(dispatch.withdraw())),
+            () = self.canceller.signal.cancelled() => {
+                Err(cancelled().delivered(dispatch.withdraw()))
+            }
             reply = calling => reply,
         };
         self.engine

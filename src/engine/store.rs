@@ -180,7 +180,8 @@ impl Store {
         })
     }
 
-    /// Removes the owner's oldest results until `needed` more bytes fit, and anybody's expired files.
+    /// Removes the owner's oldest results until `needed` more bytes fit, and anybody's expired
+    /// files.
     /// Only our own kinds of file are touched, because the folder may be the user's.
     fn make_room(&self, needed: u64) {
         let has_ending =

@@ -69,7 +69,8 @@ fn parse_call(body: bytes::Bytes) -> Result<Call> {
     let max_bytes = fields
         .remove("maxResultBytes")
         .and_then(|bytes| bytes.decode());
-    // 1MCP's clients describe their project here. A remote caller never chooses a backend's directory or variables.
+    // 1MCP's clients describe their project here.
+    // A remote caller never chooses a backend's directory or variables.
     fields.remove("_meta");
     let options: CallOptions = serde_json::from_str(fields.to_json().as_str())
         .map_err(|error| Error::usage(format!("The body is invalid: {error}.")).advice(advice))?;

@@ -14,7 +14,8 @@ use crate::api::{Error, Reply, Request, Result, ServerList, Status};
 use crate::config::{Document, Paths};
 use crate::id;
 
-/// Returns the id that clients pin. It lies beside the config, so replicas that share the folder share it.
+/// Returns the id that clients pin.
+/// It lies beside the config, so replicas that share the folder share it.
 pub fn scope_id(paths: &Paths) -> Result<String> {
     let path = paths.beside_config("runtime-identity.json");
     let create = || {
@@ -31,8 +32,10 @@ pub fn scope_id(paths: &Paths) -> Result<String> {
             .err()
             .map(|error| error.to_string())
             .unwrap_or_default();
-        return Err(Error::file("create", &path, cause)
-            .advice("In a read-only folder, provide it yourself as {\"runtimeScopeId\": \"ANY-UNIQUE-ID\"}."));
+        return Err(Error::file("create", &path, cause).advice(
+            "In a read-only folder, provide it yourself as \
+             {\"runtimeScopeId\": \"ANY-UNIQUE-ID\"}.",
+        ));
     };
     document.decode(&["runtimeScopeId"], &document.value["runtimeScopeId"])
 }
@@ -76,8 +79,17 @@ pub async fn health(State(service): State<Arc<Service>>) -> Response {
         "timestamp": id::timestamp(),
         "version": crate::VERSION,
         "system": { "uptime": service.started.elapsed().as_secs() },
-        "servers": { "total": total, "healthy": healthy, "unhealthy": total - healthy, "details": [] },
-        "configuration": { "loaded": list.is_some(), "authEnabled": service.settings.access == Access::ByToken, "transport": "http" },
+        "servers": {
+            "total": total,
+            "healthy": healthy,
+            "unhealthy": total - healthy,
+            "details": [],
+        },
+        "configuration": {
+            "loaded": list.is_some(),
+            "authEnabled": service.settings.access == Access::ByToken,
+            "transport": "http",
+        },
     });
     (status, ok(body)).into_response()
 }

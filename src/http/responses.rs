@@ -28,7 +28,8 @@ pub fn ok(body: impl Into<Json>) -> Response {
     json_response(StatusCode::OK, Frame::default().json(&body.into()))
 }
 
-/// Renders an error. Its `error` field is a string, which is where scripts written for 1MCP look first.
+/// Renders an error. Its `error` field is a string, which is where scripts written for 1MCP look
+/// first.
 pub fn failure(status: StatusCode, error: &Error) -> Response {
     let hint = error.next.as_ref().map(|next| match next {
         Next::Confirm => "Once a person has agreed, send it again with \"confirmed\": true.".into(),

@@ -170,7 +170,8 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
         let is_too_long = std::mem::take(&mut self.has_overflowed) || line.len() > self.limit();
         let fills_buffer =
             self.buffer.capacity() >= limits::LARGE && line.len() * 2 >= self.buffer.len();
-        // A large line leaves with its buffer, so it is neither copied nor kept alive by later lines.
+        // A large line leaves with its buffer, so it is neither copied nor kept alive by later
+        // lines.
         let bytes = if fills_buffer {
             let rest = self.buffer.split_off(end + 1);
             self.last_large = line.len();

@@ -341,7 +341,8 @@ impl Face {
         }
     }
 
-    /// Hands a newer client's answer to the call that was parked under `name`, and returns that call.
+    /// Hands a newer client's answer to the call that was parked under `name`, and returns that
+    /// call.
     fn resume(&self, client: &Client, name: &str, params: &Object) -> Result<Running, ErrorData> {
         let unknown = || {
             ErrorData::invalid_params(

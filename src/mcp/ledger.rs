@@ -1,6 +1,7 @@
 //! What the next runtime needs in order to carry on a stdio session.
 //!
-//! It is kept in a file that the client's own process holds, so it outlasts a runtime that is killed.
+//! It is kept in a file that the client's own process holds, so it outlasts a runtime that is
+//! killed.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};

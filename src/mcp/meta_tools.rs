@@ -17,7 +17,8 @@ pub const INSTRUCTIONS: &str = "Find a tool with search, then call it with run."
 /// How much of the search tool's description may go to the servers' names.
 const NAMES_BYTES: usize = 400;
 
-/// Returns the tools for `tools/list`. Their schemas are flat and use only what every client accepts.
+/// Returns the tools for `tools/list`.
+/// Their schemas are flat and use only what every client accepts.
 pub fn definitions(names: &Names, options: Options) -> Value {
     let text = json!({ "type": "string" });
     let count = json!({ "type": "integer" });
@@ -26,32 +27,55 @@ pub fn definitions(names: &Names, options: Options) -> Value {
     } else {
         json!({ "type": "object", "additionalProperties": true })
     };
-    json!([
-        {
-            "name": "inspect",
-            "description": "Lists the servers. With target, shows a server's instructions and tools, a server/tool's parameters, \
-                or a saved @result (match finds lines, select is a jq filter).",
-            "inputSchema": { "type": "object", "properties": { "target": text, "limit": count, "cursor": text, "match": text, "select": text } },
-            "annotations": { "readOnlyHint": true },
-        },
-        {
-            "name": "search",
-            "description": format!("Finds tools from plain words and gives their signatures for run.{}", overview(&names.servers)),
-            "inputSchema": {
-                "type": "object",
-                "properties": { "query": text, "server": text, "mode": { "type": "string", "enum": ["ranked", "literal", "glob"] }, "limit": count, "cursor": text },
-                "required": ["query"],
+    let inspect = json!({
+        "name": "inspect",
+        "description": "Lists the servers. With target, shows a server's instructions and tools, \
+            a server/tool's parameters, or a saved @result (match finds lines, select is a jq \
+            filter).",
+        "inputSchema": {
+            "type": "object",
+            "properties": {
+                "target": text,
+                "limit": count,
+                "cursor": text,
+                "match": text,
+                "select": text,
             },
-            "annotations": { "readOnlyHint": true },
         },
-        {
-            "name": "run",
-            "description": "Calls a tool, given as server/tool. select is a jq filter for the result. Long results are saved as @result; \
-                an argument value {\"$saved\":\"@result\"} (optionally with select) passes one on.",
-            "inputSchema": { "type": "object", "properties": { "tool": text, "args": args, "select": text }, "required": ["tool"] },
-            "annotations": { "readOnlyHint": names.read_only },
+        "annotations": { "readOnlyHint": true },
+    });
+    let search = json!({
+        "name": "search",
+        "description": format!(
+            "Finds tools from plain words and gives their signatures for run.{}",
+            overview(&names.servers)
+        ),
+        "inputSchema": {
+            "type": "object",
+            "properties": {
+                "query": text,
+                "server": text,
+                "mode": { "type": "string", "enum": ["ranked", "literal", "glob"] },
+                "limit": count,
+                "cursor": text,
+            },
+            "required": ["query"],
         },
-    ])
+        "annotations": { "readOnlyHint": true },
+    });
+    let run = json!({
+        "name": "run",
+        "description": "Calls a tool, given as server/tool. select is a jq filter for the result. \
+            Long results are saved as @result; an argument value {\"$saved\":\"@result\"} \
+            (optionally with select) passes one on.",
+        "inputSchema": {
+            "type": "object",
+            "properties": { "tool": text, "args": args, "select": text },
+            "required": ["tool"],
+        },
+        "annotations": { "readOnlyHint": names.read_only },
+    });
+    json!([inspect, search, run])
 }
 
 /// Names as many servers as fit in the search tool's description.

@@ -71,7 +71,8 @@ fn is_plain(output: &Output) -> bool {
 }
 
 /// Puts everything that a model should read into the content blocks, once.
-/// Some clients show a model only `structuredContent` when there is any, and others only the blocks.
+/// Some clients show a model only `structuredContent` when there is any, and others only the
+/// blocks.
 fn for_model(mut output: Output) -> Object {
     let guidance = render::eof::guidance(&output, &Voice::Mcp);
     render::result::bound(&mut output, &Voice::Mcp);

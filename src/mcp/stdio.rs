@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use futures_util::FutureExt;
 use rmcp::ErrorData;
 use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::client::{Abilities, Client, Options};
@@ -23,14 +24,16 @@ use crate::{id, limits};
 /// A pipe takes a shorter write whole or not at all.
 const ATOMIC_WRITE: usize = 4096;
 
-const REPLACED: &str = "The runtime has been replaced since your last call, so any state that the servers held is gone.";
+const REPLACED: &str = "The runtime has been replaced since your last call, so any state that \
+    the servers held is gone.";
 const INTERRUPTED: &str =
     "toolspan's runtime stopped during this call. The call may have run. It was not repeated.";
 const HALF_READ: &str =
     "toolspan's runtime stopped while reading it. Nothing ran, so send it again";
 
 /// Serves one client until its input has ended and all its requests are answered.
-/// Once `leave` is cancelled, it returns as soon as no request is open, for the next runtime to go on.
+/// Once `leave` is cancelled, it returns as soon as no request is open, for the next runtime to go
+/// on.
 pub async fn serve(
     face: Arc<Face>,
     caller: Caller,
@@ -156,10 +159,11 @@ impl Session {
         leave: &CancellationToken,
     ) -> Input {
         loop {
+            let is_idle = !self.keeper.has_open_requests();
             tokio::select! {
                 biased;
                 Some(_) = self.requests.join_next() => {}
-                () = leave.cancelled(), if !self.keeper.has_open_requests() => return Input::Handover,
+                () = leave.cancelled(), if is_idle => return Input::Handover,
                 has_more = lines.fill(), if self.requests.len() < limits::REQUESTS_IN_FLIGHT => {
                     return if has_more { Input::More } else { Input::Ended };
                 }
@@ -171,13 +175,13 @@ impl Session {
     /// If the client has closed our output too, it is gone, and they are cancelled instead.
     async fn finish(mut self, watch: os::OutputWatch) {
         let out_of_time = self.client.out_of_time.clone();
-        let deadline = tokio::time::Instant::now() + limits::DRAIN_TIME;
+        let deadline = Instant::now() + limits::DRAIN_TIME;
         while !self.requests.is_empty() {
             tokio::select! {
                 biased;
                 () = watch.closed() => break,
                 _ = self.requests.join_next() => {}
-                () = tokio::time::sleep_until(deadline), if !out_of_time.is_cancelled() => out_of_time.cancel(),
+                () = sleep_until(deadline), if !out_of_time.is_cancelled() => out_of_time.cancel(),
             }
         }
         self.keeper.record(|ledger| ledger.is_finished = true);

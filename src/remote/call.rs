@@ -6,7 +6,8 @@ use crate::api::{Call, Events};
 use crate::client::{Outgoing, Permit};
 use crate::json::{Json, Object};
 
-/// How long a call may stay silent when its caller names no timeout. The remote applies its own, too.
+/// How long a call may stay silent when its caller names no timeout.
+/// The remote applies its own, too.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct RemoteCall<'a> {
@@ -32,7 +33,8 @@ impl RemoteCall<'_> {
         Outgoing::call(name, arguments, self.timeout()).under(&self.permit, self.input)
     }
 
-    /// Makes the MCP request for a meta-tool that calls the real tool, whose schema then does not apply.
+    /// Makes the MCP request for a meta-tool that calls the real tool, whose schema then does not
+    /// apply.
     pub fn through(&self, meta_tool: &str, arguments: Object) -> Outgoing {
         Outgoing {
             tool: None,

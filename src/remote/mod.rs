@@ -40,7 +40,8 @@ pub struct Remote {
     kind: tokio::sync::Mutex<Option<(Option<Identity>, Kind)>>,
 }
 
-/// What a remote is, and how it is reached. REST is preferred, and MCP is used where that is missing.
+/// What a remote is, and how it is reached.
+/// REST is preferred, and MCP is used where that is missing.
 ///
 /// This is settled before any call, so that a call never has to be tried a second way.
 #[derive(Clone, Copy)]

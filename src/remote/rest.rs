@@ -88,6 +88,8 @@ impl Rest {
         restriction: Restriction,
     ) -> Result<Self> {
         let client = web::client(&target.url, &environment.variables).map_err(Error::failed)?;
+        // A call that left on a connection just as the remote closed it would be `unknown`.
+        let client = client.pool_idle_timeout(limits::HTTP_SILENCE / 2);
         let mut client = client.redirect(reqwest::redirect::Policy::none());
         if let Some(file) = &target.record.ca_file {
             let certificates = web::certificates(file).map_err(|cause| {
@@ -191,7 +193,8 @@ impl Rest {
             .map_err(|fault| self.explain(&fault))
     }
 
-    /// Sends a call, once. `classify` says what a failure's response means and how far the call got.
+    /// Sends a call, once. `classify` says what a failure's response means and how far the call
+    /// got.
     pub async fn send_call(
         &self,
         call: &RemoteCall<'_>,
@@ -215,7 +218,10 @@ impl Rest {
         let Some(body) = response.success() else {
             let (mut error, delivery) = classify(&response);
             if response.is_missing_route() {
-                error = error.advice("Check whether it took effect, and that any proxy lets POST /api/v1/tool-invocations through.");
+                error = error.advice(
+                    "Check whether it took effect, and that any proxy lets \
+                     POST /api/v1/tool-invocations through.",
+                );
             }
             return Err(Failure::Final(error, delivery));
         };

@@ -46,7 +46,8 @@ impl SessionCache {
         Some(Self { path, scope })
     }
 
-    /// Returns the saved session. A file that is old, unreadable or open to others counts as absent.
+    /// Returns the saved session.
+    /// A file that is old, unreadable or open to others counts as absent.
     pub fn load(&self) -> Option<SavedSession> {
         if files::age(&fs::metadata(&self.path).ok()?) >= VALIDITY
             || os::is_open_to_others(&self.path)

@@ -36,7 +36,8 @@ impl Claim {
         self.lock = None;
     }
 
-    /// Takes it from a runtime that started itself. A second `serve` is a replica, and does without.
+    /// Takes it from a runtime that started itself.
+    /// A second `serve` is a replica, and does without.
     pub async fn take_over(paths: &Paths) -> Result<Option<Self>> {
         let start = Instant::now();
         while start.elapsed() < limits::DRAIN_TIME * 2 {

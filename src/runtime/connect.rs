@@ -130,7 +130,8 @@ impl Connection {
     }
 }
 
-/// Sends `command` to a runtime that accepts it, starting one if need be, and returns its first note.
+/// Sends `command` to a runtime that accepts it, starting one if need be, and returns its first
+/// note.
 /// If this fails, no runtime has acted on the command.
 fn deliver(
     paths: &Paths,
@@ -154,7 +155,8 @@ fn deliver(
             match child.as_mut().map(Child::try_wait) {
                 Some(Ok(None)) => {}
                 Some(Ok(Some(status))) if !status.success() => break,
-                // One that lost the race for the lock leaves quietly. The winner may have left since.
+                // One that lost the race for the lock leaves quietly.
+                // The winner may have left since.
                 _ => child = Some(spawn(paths)?),
             }
         }

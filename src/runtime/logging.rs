@@ -118,7 +118,8 @@ impl<W: Write> Write for Sink<W> {
             );
             self.reported_drops = dropped;
         }
-        // The next lines gather meanwhile, so that a caller does not pay to wake this thread for each.
+        // The next lines gather meanwhile, so that a caller does not pay to wake this thread for
+        // each.
         std::thread::sleep(BATCH_TIME);
         Ok(())
     }

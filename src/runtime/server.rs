@@ -192,7 +192,8 @@ impl Runtime {
         conversation.send(Note::Status(self.info())).await;
         if let Some(ending) = ending {
             self.leave(ending);
-            // The socket closes with the process, which is how the command knows that all has ended.
+            // The socket closes with the process, which is how the command knows that all has
+            // ended.
             drop(conversation);
             std::mem::forget(socket);
         }

@@ -355,7 +355,8 @@ fn loopback_is_never_proxied_and_no_proxy_is_honoured() {
         sandbox.http_backend(0, &[]),
         sandbox.http_backend(0, &["--tools", "1"]),
     );
-    // The second server takes a proxy's absolute request as its own. 0.0.0.0 leads here without counting as loopback.
+    // The second server takes a proxy's absolute request as its own.
+    // 0.0.0.0 leads here without counting as loopback.
     sandbox.servers(
         json!({ "near": { "url": format!("{}/mcp", backend.base) }, "far": { "url": format!("http://0.0.0.0:{}/mcp", backend.port()) } }),
     );

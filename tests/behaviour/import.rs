@@ -4,7 +4,8 @@ use insta::assert_snapshot;
 
 use crate::support::*;
 
-/// Each client's file, with a server `dé mo` whose variable `SEEN` should come out as the last string.
+/// Each client's file, with a server `dé mo` whose variable `SEEN` should come out as the last
+/// string.
 const CLIENTS: &[(&str, &str, &str)] = &[
     (
         if cfg!(target_os = "macos") {

@@ -1,4 +1,5 @@
-//! Seeded properties of the parsers and cursors. `fuzz/` drives the same code with coverage guidance.
+//! Seeded properties of the parsers and cursors.
+//! `fuzz/` drives the same code with coverage guidance.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;

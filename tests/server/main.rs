@@ -1,4 +1,5 @@
-//! An MCP server for the tests and the benchmark. It is fast when it behaves, and misbehaves on request.
+//! An MCP server for the tests and the benchmark.
+//! It is fast when it behaves, and misbehaves on request.
 //! It shares no code with toolspan.
 
 mod http;

@@ -13,7 +13,8 @@ use crate::{os, text};
 
 #[derive(Args)]
 pub struct InputArgs {
-    /// Arguments, typed by the tool's schema. A value is always literal; a repeated key makes a list
+    /// Arguments, typed by the tool's schema.
+    /// A value is always literal; a repeated key makes a list
     #[arg(value_name = "KEY=VALUE", add = ArgValueCompleter::new(complete::arguments))]
     pairs: Vec<String>,
     /// Arguments as a JSON object, @FILE, or - for stdin

@@ -6,7 +6,8 @@ use crate::mcp;
 use crate::runtime::logging::Level;
 
 #[derive(Args)]
-#[command(group = clap::ArgGroup::new("lifecycle").args(["background", "status", "stop", "restart"]))]
+#[command(group = clap::ArgGroup::new("lifecycle")
+    .args(["background", "status", "stop", "restart"]))]
 pub struct ServeArgs {
     #[arg(long, default_value = "http", help = "How clients connect")]
     pub(super) transport: Transport,

@@ -15,7 +15,8 @@ use crate::runtime::server::Runtime;
 
 const DETACHED: &str = "--detached";
 
-/// Returns this command's arguments, with what its variables said about the config and the view made explicit.
+/// Returns this command's arguments, with what its variables said about the config and the view
+/// made explicit.
 pub fn own_arguments(invocation: &Invocation) -> Vec<String> {
     let typed = std::env::args()
         .skip(1)

@@ -58,7 +58,8 @@ pub fn serve(invocation: &Invocation, args: &ServeArgs) -> Result<()> {
         let _logger = logging::start(paths, level, io::stderr());
         if !args.no_auth && Tokens::read(paths)?.tokens.is_empty() {
             tracing::warn!(
-                "there is no token yet, so every request is refused; make one with `toolspan token create NAME`"
+                "there is no token yet, so every request is refused; make one with \
+                 `toolspan token create NAME`"
             );
         }
         let runtime = Runtime::new(

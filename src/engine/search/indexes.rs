@@ -22,7 +22,8 @@ pub struct Indexes {
     embedder: Mutex<Option<Embedder>>,
 }
 
-/// The index of one inventory. It holds visible tools only, so a hidden one cannot even sway a score.
+/// The index of one inventory.
+/// It holds visible tools only, so a hidden one cannot even sway a score.
 pub struct Indexed {
     /// A fingerprint of the servers' names.
     servers: u64,
@@ -72,7 +73,8 @@ impl Indexes {
         indexed
     }
 
-    /// Returns how close each document is to the query, once the model in `folder` has embedded all.
+    /// Returns how close each document is to the query, once the model in `folder` has embedded
+    /// all.
     pub async fn similarity(
         &self,
         folder: PathBuf,
