@@ -6,6 +6,7 @@ use std::process::Stdio;
 
 use crate::support::*;
 
+/// One server, `demo`, that requires OAuth and is its own authorization server.
 fn guarded() -> (Sandbox, Service) {
     let sandbox = Sandbox::empty();
     let backend = sandbox.http_backend(0, &["--oauth"]);
@@ -13,45 +14,69 @@ fn guarded() -> (Sandbox, Service) {
     (sandbox, backend)
 }
 
-/// Visits the address that the login prints. Unless `follows`, the redirect is pasted back instead.
-fn log_in(sandbox: &Sandbox, follows: bool) {
-    let mut child = sandbox
+/// The same after a login and one call of `demo/counter`.
+fn logged_in() -> (Sandbox, Service) {
+    let (sandbox, backend) = guarded();
+    log_in(&sandbox, Redirect::Followed);
+    assert_eq!(sandbox.ok("run demo/counter"), "1");
+    (sandbox, backend)
+}
+
+/// How the authorization server's redirect gets back to toolspan.
+enum Redirect {
+    /// The browser requests it.
+    Followed,
+    /// The user pastes it, as they would if the browser were on another machine.
+    Pasted,
+}
+
+/// Runs `mcp login`, and plays the browser that visits the address which it prints.
+fn log_in(sandbox: &Sandbox, how: Redirect) {
+    let mut login = sandbox
         .command("mcp login demo --no-browser")
         .stdin(Stdio::piped())
         .spawn()
         .unwrap();
-    let mut prompts = BufReader::new(child.stderr.take().unwrap())
+    let mut prompts = BufReader::new(login.stderr.take().unwrap())
         .lines()
         .map(Result::unwrap);
     let address = prompts.find(|line| line.starts_with("http")).unwrap();
     assert_has(&address, "code_challenge_method=S256");
+
     let browser = reqwest::blocking::Client::builder()
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .build()
         .unwrap();
-    let redirect = browser.get(address).send().unwrap().headers()["location"]
-        .to_str()
-        .unwrap()
-        .to_owned();
-    if follows {
-        drop(browser.get(redirect).send())
-    } else {
-        writeln!(child.stdin.as_ref().unwrap(), "{redirect}").unwrap()
+    let response = browser.get(address).send().unwrap();
+    let redirect = response.headers()["location"].to_str().unwrap();
+    match how {
+        Redirect::Followed => {
+            // The login's own output says whether this worked.
+            let _ = browser.get(redirect).send();
+        }
+        Redirect::Pasted => writeln!(login.stdin.as_ref().unwrap(), "{redirect}").unwrap(),
     }
-    assert_eq!(sandbox.finish(child).ok(), "Logged in to demo.");
+    assert_eq!(sandbox.finish(login).ok(), "Logged in to demo.");
 }
 
-fn poke(backend: &Service, route: &str) {
+fn expire_tokens(backend: &Service) {
     http()
-        .post(format!("{}/{route}", backend.base))
+        .post(format!("{}/expire", backend.base))
+        .send()
+        .unwrap();
+}
+
+fn toggle_outage(backend: &Service) {
+    http()
+        .post(format!("{}/toggle-outage", backend.base))
         .send()
         .unwrap();
 }
 
 #[test]
-fn a_login_is_explicit_private_and_bound_to_the_url() {
-    let (sandbox, backend) = guarded();
+fn a_call_asks_for_a_login_and_opens_no_browser() {
+    let (sandbox, _backend) = guarded();
     let browser = format!("touch {}", sandbox.path("opened"));
     sandbox
         .run_with("run demo/counter", |command| {
@@ -63,25 +88,45 @@ fn a_login_is_explicit_private_and_bound_to_the_url() {
         "awaiting_oauth"
     );
     assert!(!sandbox.home.join("opened").exists());
+}
 
-    log_in(&sandbox, true);
+#[test]
+fn a_login_revives_a_server_that_was_waiting_for_it() {
+    let (sandbox, _backend) = guarded();
+    sandbox.error("run demo/counter");
+    log_in(&sandbox, Redirect::Followed);
     assert_eq!(sandbox.ok("run demo/counter"), "1");
-    assert_eq!(
-        std::fs::metadata(sandbox.path(".config/toolspan/credentials.json"))
-            .unwrap()
-            .permissions()
-            .mode()
-            & 0o777,
-        0o600
-    );
+}
+
+#[test]
+fn the_redirect_can_be_pasted() {
+    let (sandbox, _backend) = guarded();
+    log_in(&sandbox, Redirect::Pasted);
+    assert_eq!(sandbox.ok("run demo/counter"), "1");
+}
+
+#[test]
+fn only_the_user_can_read_the_credentials() {
+    let (sandbox, _backend) = logged_in();
+    let file = sandbox.home.join(".config/toolspan/credentials.json");
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn a_logout_holds_until_the_next_login() {
+    let (sandbox, _backend) = logged_in();
     sandbox.ok("mcp logout demo");
     assert_eq!(
         sandbox.error("run demo/counter")["code"],
         "server_awaiting_oauth"
     );
-
-    log_in(&sandbox, false);
+    log_in(&sandbox, Redirect::Followed);
     assert_eq!(sandbox.ok("run demo/counter"), "2");
+}
+
+#[test]
+fn a_login_is_bound_to_the_url() {
+    let (sandbox, backend) = logged_in();
     sandbox.servers(json!({ "demo": { "url": format!("{}/mcp?elsewhere", backend.base) } }));
     assert_eq!(
         sandbox.error("run demo/counter")["code"],
@@ -90,51 +135,64 @@ fn a_login_is_explicit_private_and_bound_to_the_url() {
 }
 
 #[test]
-fn many_processes_refresh_once_and_an_outage_loses_no_token() {
-    let (sandbox, backend) = guarded();
-    log_in(&sandbox, true);
-    sandbox.ok("run demo/counter");
-    poke(&backend, "expire");
-    let calls = ["", "", "--no-runtime", "--no-runtime"].map(|options| {
-        sandbox
-            .command(&format!("run demo/counter {options}"))
-            .spawn()
-            .unwrap()
-    });
-    calls
-        .into_iter()
-        .for_each(|call| drop(sandbox.finish(call).ok()));
-    assert_eq!(
-        (sandbox.count("refresh_token"), sandbox.count("call")),
-        (1, 5)
-    );
+fn many_processes_refresh_an_expired_token_once() {
+    let (sandbox, backend) = logged_in();
+    let calls_before = sandbox.count("call");
+    expire_tokens(&backend);
 
-    poke(&backend, "expire");
-    poke(&backend, "toggle-outage");
-    assert_eq!(
-        sandbox.error("run demo/counter --no-runtime")["code"],
-        "server_unavailable"
-    );
-    poke(&backend, "toggle-outage");
-    assert_eq!(sandbox.ok("run demo/counter"), "6");
+    let mut racing = Vec::new();
+    for options in ["", "", "--no-runtime", "--no-runtime"] {
+        let line = format!("run demo/counter {options}");
+        racing.push(sandbox.command(&line).spawn().unwrap());
+    }
+    for call in racing {
+        sandbox.finish(call).ok();
+    }
+    assert_eq!(sandbox.count("refresh_token"), 1);
+    assert_eq!(sandbox.count("call"), calls_before + 4);
 }
 
 #[test]
-fn client_credentials_need_no_login() {
+fn an_outage_during_a_refresh_loses_no_token() {
+    let (sandbox, backend) = logged_in();
+    // After one refresh, the token at stake is one that a refresh has stored.
+    expire_tokens(&backend);
+    sandbox.ok("run demo/echo text=refreshed");
+
+    expire_tokens(&backend);
+    toggle_outage(&backend);
+    let error = sandbox.error("run demo/counter --no-runtime");
+    assert_eq!(error["code"], "server_unavailable");
+
+    toggle_outage(&backend);
+    assert_eq!(sandbox.ok("run demo/counter"), "2");
+}
+
+#[test]
+fn client_credentials_need_no_login_and_are_used_again_on_expiry() {
     let (sandbox, backend) = guarded();
-    let oauth = json!({ "grantType": "client_credentials", "clientId": "machine", "clientSecret": "machine-secret" });
-    let url = format!("{}/mcp", backend.base);
-    sandbox.servers(json!({ "demo": { "url": url, "oauth": oauth }, "fixed": { "url": url, "headers": { "Authorization": "Bearer wrong" } } }));
+    sandbox.servers(json!({ "demo": {
+        "url": format!("{}/mcp", backend.base),
+        "oauth": {
+            "grantType": "client_credentials",
+            "clientId": "machine",
+            "clientSecret": "machine-secret",
+        },
+    } }));
     assert_eq!(sandbox.ok("run demo/counter"), "1");
-    poke(&backend, "expire");
-    assert_eq!(
-        (
-            sandbox.ok("run demo/counter").as_str(),
-            sandbox.count("client_credentials")
-        ),
-        ("2", 2)
-    );
+    expire_tokens(&backend);
+    assert_eq!(sandbox.ok("run demo/counter"), "2");
+    assert_eq!(sandbox.count("client_credentials"), 2);
+}
+
+#[test]
+fn a_refused_authorization_header_is_reported_as_such() {
+    let (sandbox, backend) = guarded();
+    sandbox.servers(json!({ "demo": {
+        "url": format!("{}/mcp", backend.base),
+        "headers": { "Authorization": "Bearer wrong" },
+    } }));
     sandbox
-        .run("run fixed/counter")
+        .run("run demo/counter")
         .fails(3, "refused our credentials");
 }
