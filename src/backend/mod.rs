@@ -4,6 +4,7 @@
 //! sends the task commands and reads the snapshots that it publishes.
 
 mod cache;
+mod files;
 mod handle;
 pub mod operate;
 mod pool;
@@ -14,6 +15,6 @@ mod start;
 mod task;
 mod view;
 
+pub use files::no_config;
 pub use handle::Backend;
-pub use resolved::no_config;
 pub use view::{Local, View};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 use super::handle::{Call, Written};
-use crate::api::CallerId;
+use crate::api::{CallerId, Code, Error};
 use crate::catalog::Listing;
 use crate::client::{Connection, Failure, Fault, Precaution};
 
@@ -93,7 +93,9 @@ impl Queue {
     pub fn missing_check(&self, conditions: &Conditions) -> Option<Check> {
         let (number, call) = self.calls.front()?;
         let precaution = call.permit.precaution;
-        let may_have_changed = conditions.is_listing_outdated || self.connection.is_stateless();
+        let may_have_changed = conditions.is_listing_outdated
+            || conditions.listing.is_in_doubt
+            || self.connection.can_be_replaced_unseen();
         if *number > self.listed && precaution == Precaution::CheckTool && may_have_changed {
             return Some(Check::Listing);
         }
@@ -128,6 +130,10 @@ impl Queue {
                 request,
                 outcome,
             } = *call;
+            if permit.precaution == Precaution::CheckTool && conditions.listing.is_in_doubt {
+                let _ = outcome.send(Err(Failure::not_sent(in_doubt(conditions.listing))));
+                continue;
+            }
             if outcome.is_closed()
                 || !permit.is_current(conditions.listing)
                 || !permit.dispatch.begin()
@@ -183,4 +189,14 @@ impl Queue {
         self.probed = 0;
         Some(sender)
     }
+}
+
+fn in_doubt(listing: &Listing) -> Error {
+    let message = format!(
+        "Policy depends on this tool's annotations, and its server did not confirm them: {}.",
+        listing.gap.as_deref().unwrap_or_default()
+    );
+    Code::ServerUnavailable
+        .because(message)
+        .advice("Try again when it can list its tools.")
 }

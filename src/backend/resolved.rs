@@ -2,20 +2,21 @@
 
 use std::collections::HashSet;
 use std::num::NonZero;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use lru::LruCache;
 use tokio::time::{Instant, sleep};
 
+use super::files::ConfigFiles;
 use super::handle::{Backend, Command};
 use super::pool::Pool;
 use super::task;
-use crate::api::{Code, Environment, Error, Result, Selector, ServerType};
+use crate::api::{Environment, Result, Selector};
 use crate::catalog::Rules;
-use crate::config::project::{self, ProjectServers, Rc, Trust};
-use crate::config::store::Stored;
-use crate::config::{self, Config, Definition, Paths, Resolver, Settings};
+use crate::config::project::{self, Rc};
+use crate::config::{self, Definition, Resolver, Settings};
 use crate::os::Stamps;
 use crate::sync::{in_background, lock};
 
@@ -31,6 +32,8 @@ const GRACE_AFTER_MISTAKE: Duration = Duration::from_secs(300);
 pub struct Resolved {
     /// The files that it was read from.
     pub stamps: Stamps,
+    /// Those of them that entries were filled in from, such as `.env`.
+    value_stamps: Stamps,
     pub settings: Arc<Settings>,
     /// The policies of the config and of the project.
     pub rules: Rules,
@@ -39,14 +42,31 @@ pub struct Resolved {
     pub servers: Vec<Arc<ResolvedServer>>,
 }
 
+#[derive(Clone)]
 pub struct ResolvedServer {
-    pub config: config::Server,
+    pub config: Arc<config::Server>,
     /// What to run. It is `None` for a disabled server, and an error for a broken entry.
     pub definition: Result<Option<Arc<Definition>>>,
     backend: Option<Arc<Backend>>,
 }
 
 impl ResolvedServer {
+    /// Fills in an entry, and finds or makes its backend.
+    fn new(config: &Arc<config::Server>, resolver: &mut Resolver, pool: &Arc<Pool>) -> Self {
+        let definition = resolver
+            .resolve(config)
+            .map(|definition| definition.map(Arc::new));
+        let backend = match &definition {
+            Ok(Some(definition)) => Some(task::backend_for(pool, definition)),
+            _ => None,
+        };
+        Self {
+            config: config.clone(),
+            definition,
+            backend,
+        }
+    }
+
     /// Returns its backend, and the definition to start that with, unless it is disabled or broken.
     pub fn backend(&self) -> Option<(&Arc<Backend>, &Arc<Definition>)> {
         Some((
@@ -56,77 +76,57 @@ impl ResolvedServer {
     }
 }
 
-pub fn no_config(paths: &Paths) -> Error {
-    let message = format!(
-        "No servers are configured: there is no {}.",
-        paths.file.display()
-    );
-    Code::ConfigMissing.because(message).advice(
-        "Run `toolspan import` to take them from your other MCP clients, or \
-         `toolspan mcp add NAME -- COMMAND`.",
-    )
-}
-
 impl Resolved {
     /// Reads and resolves the files. This is slow, so call it off the event loop.
-    fn read(environment: &Environment, pool: &Arc<Pool>) -> Result<Self> {
-        let paths = &pool.paths;
-        let mut stamps = Stamps::of([paths.file.clone()]);
-        if let Some(root) = &environment.project {
-            stamps.add(&root.join(project::RC_FILE));
-            stamps.add(&root.join(project::SERVERS_FILE));
-            if root.join(project::SERVERS_FILE).exists() {
-                stamps.add(&Trust::path(paths));
-            }
+    /// What is unchanged since `old` is taken from there, because every caller waits for an edit.
+    fn read(environment: &Environment, configs: &Configs, old: Option<&Self>) -> Result<Self> {
+        let paths = &configs.pool.paths;
+        let files = configs.files(environment.project.as_deref())?;
+        let message_limit = files.settings.message_limit();
+        let mut unchanged = None;
+        let mut value_stamps = Stamps::of(
+            environment
+                .project
+                .iter()
+                .map(|root| root.join(project::RC_FILE)),
+        );
+        if let Some(old) = old
+            && old.settings.message_limit() == message_limit
+            && old.value_stamps.are_current()
+        {
+            unchanged = Some(old);
+            value_stamps = old.value_stamps.clone();
         }
-        let (
-            Config {
-                mut servers,
-                settings,
-            },
-            of_project,
-        ) = read_configs(environment, paths)?;
-        // A template belongs to a project, and a project cannot displace the user's own servers.
-        if environment.project.is_none() {
-            servers.retain(|_, server| server.kind != ServerType::Template);
-        }
-        for (name, server) in of_project.servers {
-            servers.entry(name).or_insert(server);
-        }
-        let mut rules = Rules::default();
-        rules.add_policy(&settings.policy);
-        rules.add_policy(&of_project.settings.policy);
-
         let rc = Rc::read(environment)?;
         let dotenv = paths.beside_config(".env");
         let mut resolver = Resolver::new(
             environment,
             &dotenv,
             rc.context(environment),
-            settings.message_limit(),
-            stamps,
+            message_limit,
+            value_stamps,
         )?;
-        let mut resolved = Vec::new();
-        for config in servers.into_values() {
-            let definition = resolver
-                .resolve(&config)
-                .map(|definition| definition.map(Arc::new));
-            let backend = match &definition {
-                Ok(Some(definition)) => Some(task::backend_for(pool, definition)),
-                _ => None,
+        let mut servers = Vec::new();
+        for config in &files.servers {
+            let known = unchanged.and_then(|old| old.server(&config.name));
+            let server = match known {
+                Some(known) if known.backend.is_some() && known.config.is_same_as(config) => {
+                    ResolvedServer {
+                        config: config.clone(),
+                        ..known.clone()
+                    }
+                }
+                _ => ResolvedServer::new(config, &mut resolver, &configs.pool),
             };
-            resolved.push(Arc::new(ResolvedServer {
-                config,
-                definition,
-                backend,
-            }));
+            servers.push(Arc::new(server));
         }
         Ok(Self {
-            stamps: resolver.stamps,
-            settings: settings.into(),
-            rules,
+            stamps: files.stamps.clone().and(&resolver.stamps),
+            value_stamps: resolver.stamps,
+            settings: files.settings.clone(),
+            rules: files.rules.clone(),
             default_selector: rc.selector(),
-            servers: resolved,
+            servers,
         })
     }
 
@@ -142,27 +142,12 @@ impl Resolved {
     }
 }
 
-/// Returns the user's config and the project's. One of the two may be missing.
-fn read_configs(environment: &Environment, paths: &Paths) -> Result<(Config, Config)> {
-    let root = environment.project.as_deref();
-    let of_project = match root {
-        Some(root) => project::servers(root, paths)?,
-        None => ProjectServers::Absent,
-    };
-    match (Config::read(&paths.file, root)?, of_project) {
-        (own, ProjectServers::Known(of_project)) => Ok((own.unwrap_or_default(), *of_project)),
-        (Some(own), _) => Ok((own, Config::default())),
-        (None, ProjectServers::Untrusted) => Err(Code::ConfigMissing
-            .because("The only servers are in this project's .mcp.json, which is not trusted yet.")
-            .command("trust")),
-        (None, ProjectServers::Absent) => Err(no_config(paths)),
-    }
-}
-
 /// The resolved configs of the environments that made requests last.
 pub struct Configs {
     pool: Arc<Pool>,
     slots: Mutex<LruCache<Arc<Environment>, Arc<Slot>>>,
+    /// The files that were parsed last. After an edit, all of a project's callers need the same.
+    files: Mutex<Option<Arc<ConfigFiles>>>,
     /// The backends that some environment's config has stopped describing, each with its grace.
     dropped: Mutex<Vec<(Arc<Backend>, Duration)>>,
 }
@@ -182,6 +167,7 @@ impl Configs {
         Arc::new(Self {
             pool,
             slots: LruCache::new(KEPT_ENVIRONMENTS).into(),
+            files: Mutex::default(),
             dropped: Mutex::default(),
         })
     }
@@ -205,7 +191,7 @@ impl Configs {
         resolved
     }
 
-    async fn refresh(&self, slot: &Slot) -> Result<Arc<Resolved>> {
+    async fn refresh(self: &Arc<Self>, slot: &Slot) -> Result<Arc<Resolved>> {
         let mut emptied_at = slot.reading.lock().await;
         let old = lock(&slot.latest).clone();
         if let Some(old) = &old {
@@ -219,17 +205,38 @@ impl Configs {
             }
         }
         let environment = slot.environment.clone();
-        let pool = self.pool.clone();
-        let new = Arc::new(in_background(move || Resolved::read(&environment, &pool)).await?);
+        let configs = self.clone();
+        let earlier = old.clone();
+        let read = move || Resolved::read(&environment, &configs, earlier.as_deref());
+        let new = Arc::new(in_background(read).await?);
         *emptied_at = None;
         *lock(&slot.latest) = Some(new.clone());
         for (backend, definition) in new.backends() {
-            backend.tell(Command::Describe(definition.clone()));
+            let earlier = old
+                .as_ref()
+                .and_then(|old| old.server(&backend.server)?.backend());
+            if earlier.is_none_or(|(_, earlier)| !Arc::ptr_eq(earlier, definition)) {
+                backend.tell(Command::Describe(definition.clone()));
+            }
         }
         if let Some(old) = old {
             self.note_dropped(&old, &new);
         }
         Ok(new)
+    }
+
+    /// Returns the parsed files of a project. This is slow, so call it off the event loop.
+    fn files(&self, project: Option<&Path>) -> Result<Arc<ConfigFiles>> {
+        let mut last = lock(&self.files);
+        if let Some(last) = &*last
+            && last.project.as_deref() == project
+            && last.stamps.are_current()
+        {
+            return Ok(last.clone());
+        }
+        Ok(last
+            .insert(ConfigFiles::read(&self.pool.paths, project)?.into())
+            .clone())
     }
 
     /// Notes the backends that `old` describes and `new` does not, and tells their successors.

@@ -106,8 +106,9 @@ impl Attempt {
             .definition
             .secrets
             .mask(&format!("asked for its tools, it {fault}"));
-        in_background(move || {
-            Listing::new(before.instructions.clone(), before.definitions(), Some(gap))
+        in_background(move || Listing {
+            is_in_doubt: true,
+            ..Listing::new(before.instructions.clone(), before.definitions(), Some(gap))
         })
         .await
     }

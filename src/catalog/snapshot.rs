@@ -56,6 +56,8 @@ pub struct Listing {
     pub gap: Option<String>,
     /// Which tools were skipped. Their names are kept apart, since a rule may hide them.
     pub malformed: Option<String>,
+    /// Whether these are the tools from before, because the server has since failed to list any.
+    pub is_in_doubt: bool,
 }
 
 impl Listing {
@@ -85,6 +87,7 @@ impl Listing {
             gap: (!gaps.is_empty()).then(|| gaps.join("; ")),
             malformed: (!malformed.is_empty())
                 .then(|| text::clip(&malformed.join("; "), 300).into()),
+            is_in_doubt: false,
         }
     }
 
@@ -104,6 +107,7 @@ impl Listing {
 
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.tools.fingerprint == other.tools.fingerprint
+            && self.is_in_doubt == other.is_in_doubt
             && self.instructions == other.instructions
             && self.what_is_missing() == other.what_is_missing()
     }

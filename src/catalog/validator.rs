@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::collections::HashSet;
+use std::panic::{self, AssertUnwindSafe};
 
 use jsonschema::JsonType;
 use jsonschema::json::{self as library, NodeIdentity};
@@ -46,34 +47,34 @@ impl Validator {
         if self.has_patterns {
             return false;
         }
-        let budget = Budget::new(QUICK_WORK);
-        self.inner.is_valid(budget.node(value.raw())) && !budget.is_spent()
+        Budget::new(QUICK_WORK).check(value, |node| self.inner.is_valid(node)) == Some(true)
     }
 
     /// Whether the value is valid. One that is too costly to judge passes, and the backend decides.
     pub fn accepts(&self, value: &Json) -> bool {
-        let budget = Budget::thorough(value);
-        self.inner.is_valid(budget.node(value.raw())) || budget.is_spent()
+        Budget::thorough(value).check(value, |node| self.inner.is_valid(node)) != Some(false)
     }
 
-    /// Says where and how an invalid value is wrong. The messages leave the values out, because
-    /// those may be large or secret.
+    /// Says where and how an invalid value is wrong, in as much detail as the budget allows.
+    /// The messages leave the values out, because those may be large or secret.
     pub fn problems(&self, value: &Json) -> Vec<String> {
-        let budget = Budget::thorough(value);
-        let errors = self.inner.iter_errors(budget.node(value.raw()));
-        // Once the budget is spent, values look empty and give false errors.
-        let trusted = if !budget.is_spent() {
-            SHOWN_ERRORS
-        } else if budget.errors.get() >= MOST_ERRORS {
-            1
-        } else {
-            return vec!["they do not fit the schema".into()];
+        let all = |node: Node| {
+            self.inner
+                .iter_errors(node)
+                .take(SHOWN_ERRORS)
+                .map(describe)
+                .collect()
         };
-        errors.take(trusted).map(|error| describe(&error)).collect()
+        if let Some(problems) = Budget::thorough(value).check(value, all) {
+            return problems;
+        }
+        let first = |node: Node| self.inner.validate(node).err().map(describe);
+        let first = Budget::thorough(value).check(value, first).flatten();
+        vec![first.unwrap_or_else(|| "they do not fit the schema".into())]
     }
 }
 
-fn describe(error: &jsonschema::ValidationError) -> String {
+fn describe(error: jsonschema::ValidationError) -> String {
     let path = error.instance_path().to_string();
     let place = if path.is_empty() { "/" } else { &path };
     format!(
@@ -82,7 +83,10 @@ fn describe(error: &jsonschema::ValidationError) -> String {
     )
 }
 
-/// The work that one check may still do, and the errors that it has built.
+/// What a check unwinds with when its budget is spent.
+struct Spent;
+
+/// The work that one check may still do, and how many errors it may still build.
 struct Budget {
     work: Cell<usize>,
     errors: Cell<usize>,
@@ -92,7 +96,7 @@ impl Budget {
     fn new(work: usize) -> Self {
         Self {
             work: work.into(),
-            errors: 0.into(),
+            errors: MOST_ERRORS.into(),
         }
     }
 
@@ -105,8 +109,22 @@ impl Budget {
         Node { raw, budget: self }
     }
 
-    fn is_spent(&self) -> bool {
-        self.work.get() == 0 || self.errors.get() >= MOST_ERRORS
+    /// Runs a check of `value`. Returns `None` if the budget is spent before it ends.
+    fn check<T>(&self, value: &Json, check: impl FnOnce(Node) -> T) -> Option<T> {
+        match panic::catch_unwind(AssertUnwindSafe(|| check(self.node(value.raw())))) {
+            Ok(outcome) => Some(outcome),
+            Err(reason) if reason.is::<Spent>() => None,
+            Err(reason) => panic::resume_unwind(reason),
+        }
+    }
+}
+
+/// Takes `cost` from one of a budget's accounts, or ends the check if that has too little left.
+/// The library has no way to be told to stop, so this unwinds out of it.
+fn pay(account: &Cell<usize>, cost: usize) {
+    match account.get().checked_sub(cost) {
+        Some(left) => account.set(left),
+        None => panic::resume_unwind(Box::new(Spent)),
     }
 }
 
@@ -147,14 +165,9 @@ struct Node<'a> {
 }
 
 impl Node<'_> {
-    /// Pays for reading this value. Returns `false` if the budget is spent, which ends the descent.
-    fn open(&self) -> bool {
-        let work = &self.budget.work;
-        work.set(
-            work.get()
-                .saturating_sub(COST_OF_OPENING + self.raw.as_str().len()),
-        );
-        !self.budget.is_spent()
+    /// Pays for reading this value.
+    fn open(&self) {
+        pay(&self.budget.work, COST_OF_OPENING + self.raw.as_str().len());
     }
 }
 
@@ -164,9 +177,10 @@ impl<'a> library::Node<'a, Text> for Node<'a> {
     type Number = Number;
 
     fn as_object(&self) -> Option<Members<'a>> {
-        if !self.raw.is_object() || !self.open() {
+        if !self.raw.is_object() {
             return None;
         }
+        self.open();
         Some(Members {
             members: self.raw.members().collect(),
             whole: *self,
@@ -174,15 +188,19 @@ impl<'a> library::Node<'a, Text> for Node<'a> {
     }
 
     fn as_array(&self) -> Option<Self> {
-        (self.raw.is_array() && self.open()).then_some(*self)
+        if !self.raw.is_array() {
+            return None;
+        }
+        self.open();
+        Some(*self)
     }
 
     fn as_string(&self) -> Option<Cow<'a, str>> {
-        if self.raw.is_string() && self.open() {
-            self.raw.text()
-        } else {
-            None
+        if !self.raw.is_string() {
+            return None;
         }
+        self.open();
+        self.raw.text()
     }
 
     fn as_number(&self) -> Option<Number> {
@@ -232,11 +250,13 @@ impl<'a> library::Node<'a, Text> for Node<'a> {
 
     /// The library asks for this once for each error that it builds, so they are counted here.
     fn lazy_value(&self) -> LazyInstance<'a> {
-        self.budget.errors.update(|count| count + 1);
+        pay(&self.budget.errors, 1);
         LazyInstance::Ready(Cow::Owned(Value::Null))
     }
 
+    /// The library asks for this when it follows a shared `$ref`, which may read nothing else.
     fn identity(&self) -> Option<NodeIdentity> {
+        pay(&self.budget.work, 1);
         Some(NodeIdentity::new(self.raw.as_str().as_ptr().addr()))
     }
 }
@@ -251,12 +271,7 @@ impl<'a> library::Array<'a, Text> for Node<'a> {
 
     fn elements(&self) -> Self::ElementsIter {
         let budget = self.budget;
-        Box::new(
-            self.raw
-                .items()
-                .take_while(|_| !budget.is_spent())
-                .map(|raw| budget.node(raw)),
-        )
+        Box::new(self.raw.items().map(|raw| budget.node(raw)))
     }
 
     /// Compares items by their spelling. `1` beside `1.0` is left for the backend to judge.
@@ -289,7 +304,9 @@ impl<'a> library::Object<'a, Text> for Members<'a> {
 
     fn members(&self) -> Self::MembersIter {
         let Node { raw, budget } = self.whole;
-        let members = raw.members().take_while(|_| !budget.is_spent());
-        Box::new(members.map(|(name, value)| (name, budget.node(value))))
+        Box::new(
+            raw.members()
+                .map(|(name, value)| (name, budget.node(value))),
+        )
     }
 }

@@ -148,6 +148,7 @@ impl Connection {
             id,
             arrivals,
             timeout: request.timeout,
+            is_a_callers: request.caller.is_some(),
             open_questions: Vec::new(),
             _post: post,
         }
@@ -182,8 +183,8 @@ impl Connection {
         let Some(endpoint) = self.transport.endpoint() else {
             return false;
         };
-        let can_be_refused = self.has_session() || endpoint.has_token();
-        !endpoint.is_token_current() || (can_be_refused && precaution >= Precaution::CheckSession)
+        let can_be_refused = self.has_session() || endpoint.can_go_stale();
+        !endpoint.is_ready_for_call() || (can_be_refused && precaution >= Precaution::CheckSession)
     }
 
     /// Settles the address, the token and the session with a request that is safe to repeat.
@@ -219,8 +220,9 @@ impl Connection {
     }
 
     /// Whether another server could take this one's place without any sign on the connection.
-    pub fn is_stateless(&self) -> bool {
-        matches!(&self.transport, Transport::Streamable(http) if http.session().is_none())
+    /// Even a session can outlive a redeployment, if the server keeps it in a shared store.
+    pub fn can_be_replaced_unseen(&self) -> bool {
+        matches!(&self.transport, Transport::Streamable(_))
     }
 
     pub fn saved_session(&self) -> Option<SavedSession> {
@@ -435,6 +437,8 @@ pub struct Pending {
     id: i64,
     arrivals: mpsc::Receiver<Arrival>,
     timeout: Duration,
+    /// Whether it was made for a caller, and not by toolspan for itself.
+    is_a_callers: bool,
     /// The ids of the server's questions that have no answer yet.
     open_questions: Vec<Json>,
     _post: Option<AbortOnDropHandle<()>>,
@@ -457,7 +461,14 @@ impl Pending {
             tokio::select! {
                 biased;
                 Some(arrival) = self.arrivals.recv() => match arrival {
-                    Arrival::Response(response) => return Ok(self.classify(response?)),
+                    Arrival::Response(Ok(result)) => return Ok(self.classify(result)),
+                    Arrival::Response(Err(fault)) => {
+                        // A probe would not always notice, since some servers answer any ping.
+                        if self.is_a_callers && fault.ends_session() {
+                            self.connection.retire();
+                        }
+                        return Err(fault);
+                    }
                     Arrival::Progress(params) if params.size() > limits::PROGRESS_BYTES => {}
                     Arrival::Progress(params) => events.tell(Event::Progress(params.into())),
                     Arrival::Question { id, params } => {

@@ -25,27 +25,31 @@ pub struct Post {
 }
 
 impl Post {
-    pub fn repeat(&self) -> Repeat {
-        if self.method.as_deref() == Some("tools/call") {
-            Repeat::Never
-        } else {
-            Repeat::Allowed
+    pub fn purpose(&self) -> Purpose {
+        match (self.method.as_deref(), self.id) {
+            (Some("tools/call"), _) => Purpose::Call,
+            (_, Some(_)) => Purpose::Query,
+            (_, None) => Purpose::Other,
         }
     }
 }
 
-/// Whether a request may be sent again after a redirect, or with a newer token.
+/// What an HTTP request is for. Only a call may not be sent again after a redirect or a 401.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Repeat {
-    Allowed,
-    Never,
+pub enum Purpose {
+    Call,
+    /// Any other JSON-RPC request. It shows where calls must go.
+    Query,
+    Other,
 }
 
 #[derive(Clone)]
 pub struct Endpoint {
     client: Client,
-    /// Where requests go. A redirect moves it, so that a call never needs one.
-    url: Arc<Mutex<Url>>,
+    url: Url,
+    /// Where the last request ended up after its redirects. A call goes straight there, because it
+    /// cannot follow one. This is `None` once that address has failed a call.
+    call_url: Arc<Mutex<Option<Url>>>,
     headers: HeaderMap,
     pub authorizer: Option<Arc<Authorizer>>,
 }
@@ -55,7 +59,8 @@ impl Endpoint {
     pub fn new(client: Client, url: Url, headers: HeaderMap) -> Self {
         Self {
             client,
-            url: Arc::new(url.into()),
+            call_url: Arc::new(Some(url.clone()).into()),
+            url,
             headers,
             authorizer: None,
         }
@@ -86,61 +91,63 @@ impl Endpoint {
         Ok(endpoint)
     }
 
-    /// Resolves an address that the server gave. Returns `None` for one at another origin,
-    /// because our credentials must not go there.
-    pub fn resolve(&self, address: &str) -> Option<Url> {
-        let own = lock(&self.url);
-        own.join(address.trim())
-            .ok()
-            .filter(|url| url.origin() == own.origin())
+    /// Resolves an address that the server gave at `base`. Returns `None` for one at another
+    /// origin, because our credentials must not go there.
+    pub fn resolve(&self, base: &Url, address: &str) -> Option<Url> {
+        let url = base.join(address.trim()).ok()?;
+        (url.origin() == self.url.origin()).then_some(url)
     }
 
     /// The same server and credentials, at another of its addresses.
     pub fn at(&self, url: Url) -> Self {
         Self {
-            url: Arc::new(url.into()),
+            call_url: Arc::new(Some(url.clone()).into()),
+            url,
             ..self.clone()
         }
     }
 
-    pub fn has_token(&self) -> bool {
-        self.held_token().is_some()
+    /// Whether a call could be turned away because its token or its address has gone out of date.
+    pub fn can_go_stale(&self) -> bool {
+        self.held_token().is_some() || lock(&self.call_url).as_ref() != Some(&self.url)
     }
 
-    /// Whether a call can go out at once, with no token to be read or renewed first.
-    pub fn is_token_current(&self) -> bool {
-        self.authorizer
+    /// Whether a call can go out at once, with no address to be found and no token to be renewed.
+    pub fn is_ready_for_call(&self) -> bool {
+        let has_token = self
+            .authorizer
             .as_ref()
-            .is_none_or(|authorizer| authorizer.is_current())
+            .is_none_or(|authorizer| authorizer.is_current());
+        has_token && lock(&self.call_url).is_some()
     }
 
     /// Sends the request that `build` makes, with our credentials.
     pub async fn send(
         &self,
-        repeat: Repeat,
+        purpose: Purpose,
         build: impl Fn(&Client, Url) -> RequestBuilder,
     ) -> Result<Response, Fault> {
         let Some(authorizer) = &self.authorizer else {
-            let response = self.send_with(None, repeat, &build).await?;
+            let response = self.send_with(None, purpose, &build).await?;
             if is_refusal(&response) {
                 return Err(Fault::CredentialsRefused(response.status().as_u16()));
             }
             return Ok(response);
         };
         // A call must not wait here, since its permit could lapse meanwhile.
-        let token = match repeat {
-            Repeat::Allowed => authorizer.token().await.map_err(without_token)?,
-            Repeat::Never => self.held_token(),
+        let token = match purpose {
+            Purpose::Query | Purpose::Other => authorizer.token().await.map_err(without_token)?,
+            Purpose::Call => self.held_token(),
         };
-        let mut response = self.send_with(token.as_ref(), repeat, &build).await?;
+        let mut response = self.send_with(token.as_ref(), purpose, &build).await?;
         if response.status() == StatusCode::UNAUTHORIZED {
-            match (authorizer.renew(token, challenge(&response)).await, repeat) {
+            match (authorizer.renew(token, challenge(&response)).await, purpose) {
                 (Err(Denied::NeedsLogin), _) => {}
-                (_, Repeat::Never) => return Err(Fault::TokenRefused),
-                (Ok(renewed), Repeat::Allowed) => {
-                    response = self.send_with(Some(&renewed), repeat, &build).await?
+                (_, Purpose::Call) => return Err(Fault::TokenRefused),
+                (Ok(renewed), _) => {
+                    response = self.send_with(Some(&renewed), purpose, &build).await?
                 }
-                (Err(denied), Repeat::Allowed) => return Err(without_token(denied)),
+                (Err(denied), _) => return Err(without_token(denied)),
             }
         }
         if !is_refusal(&response) {
@@ -154,42 +161,56 @@ impl Endpoint {
         Err(Fault::NeedsLogin)
     }
 
-    /// Sends with one token. A redirect is remembered, and followed if `repeat` allows that.
+    /// Sends with one token, and follows any redirects unless it is a call.
     async fn send_with(
         &self,
         token: Option<&String>,
-        repeat: Repeat,
+        purpose: Purpose,
         build: &impl Fn(&Client, Url) -> RequestBuilder,
     ) -> Result<Response, Fault> {
-        let mut redirects = 0;
-        loop {
-            let url = lock(&self.url).clone();
-            let mut request = build(&self.client, url).headers(self.headers.clone());
+        let send = async |url: &Url| {
+            let mut request = build(&self.client, url.clone()).headers(self.headers.clone());
             if let Some(token) = token {
                 request = request.bearer_auth(token);
             }
-            let response = request.send().await.map_err(Fault::of_http_error)?;
-            let Some(moved_to) = self.redirect_in(&response) else {
-                return Ok(response);
-            };
-            *lock(&self.url) = moved_to;
-            redirects += 1;
-            if repeat == Repeat::Never || redirects > MOST_REDIRECTS {
-                return Ok(response);
+            request.send().await.map_err(Fault::of_http_error)
+        };
+        if purpose == Purpose::Call {
+            let url = lock(&self.call_url).clone().unwrap_or(self.url.clone());
+            let response = send(&url).await?;
+            let status = response.status();
+            if status.is_redirection() || (url != self.url && !status.is_success()) {
+                *lock(&self.call_url) = None;
             }
+            return Ok(response);
         }
+        let mut url = self.url.clone();
+        let mut response = send(&url).await?;
+        let mut redirects = 0;
+        while redirects < MOST_REDIRECTS
+            && let Some(next) = self.redirect_in(&response)
+        {
+            url = next;
+            response = send(&url).await?;
+            redirects += 1;
+        }
+        if purpose == Purpose::Query {
+            *lock(&self.call_url) = Some(url);
+        }
+        Ok(response)
     }
 
-    /// Only a redirect that keeps the method and the origin counts, as one for a missing slash
-    /// does.
+    /// Returns where a response redirects to. Only a redirect that keeps the method and the origin
+    /// counts, as one for a missing slash does.
     fn redirect_in(&self, response: &Response) -> Option<Url> {
-        if !matches!(
-            response.status(),
-            StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT
-        ) {
+        let keeps_method = [
+            StatusCode::TEMPORARY_REDIRECT,
+            StatusCode::PERMANENT_REDIRECT,
+        ];
+        if !keeps_method.contains(&response.status()) {
             return None;
         }
-        self.resolve(header(response, LOCATION.as_str())?)
+        self.resolve(response.url(), header(response, LOCATION.as_str())?)
     }
 
     fn held_token(&self) -> Option<String> {

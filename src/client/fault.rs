@@ -91,6 +91,18 @@ impl Fault {
         )
     }
 
+    /// Whether a call that failed in this way shows that the session is gone. An error about
+    /// something else, such as the arguments, may come under the same status.
+    pub fn ends_session(&self) -> bool {
+        let Self::SessionRefused(how) = self else {
+            return false;
+        };
+        match &**how {
+            Self::Rpc { message, .. } => message.to_lowercase().contains("session"),
+            _ => true,
+        }
+    }
+
     /// Words it for the caller. `mask` removes secrets before the text is cut, so that no half
     /// of one is left.
     pub fn to_error(&self, server: &str, mask: impl Fn(&str) -> String) -> Error {

@@ -201,7 +201,9 @@ impl Inbox {
                 }
             }
             "notifications/tools/list_changed" => self.tools_changed.notify_one(),
-            "notifications/subscriptions/acknowledged" | "notifications/cancelled" => {
+            "notifications/subscriptions/acknowledged" | "notifications/cancelled"
+                if params.size() < limits::LARGE =>
+            {
                 self.pass_on(Frame::notification(method, &params))
             }
             _ => {}
@@ -227,6 +229,10 @@ impl Inbox {
             if waiter.is_some_and(|waiter| waiter.offer(question)) {
                 return;
             }
+        }
+        // rmcp would decode all of it, and none of the requests that it serves is large.
+        if params.size() >= limits::LARGE {
+            return self.pass_on(Frame::request(&id, "oversized", &Object::default()));
         }
         self.pass_on(Frame::request(&id, &method, &params));
     }

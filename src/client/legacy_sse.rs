@@ -6,7 +6,7 @@ use futures_util::StreamExt;
 use reqwest::Client;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 
-use super::endpoint::{Endpoint, Post, Repeat};
+use super::endpoint::{Endpoint, Post, Purpose};
 use super::inbox::Inbox;
 use super::{Fault, web};
 use crate::jsonrpc::Frame;
@@ -21,10 +21,11 @@ impl LegacySse {
     /// Opens the stream, and starts a task that routes its events to the inbox.
     pub async fn open(endpoint: &Endpoint, inbox: Arc<Inbox>) -> Result<Self, Fault> {
         let get = |client: &Client, url| client.get(url).header(ACCEPT, "text/event-stream");
-        let response = endpoint.send(Repeat::Allowed, get).await?;
+        let response = endpoint.send(Purpose::Other, get).await?;
         if !response.status().is_success() || !web::is_event_stream(&response) {
             return Err(Fault::Status(response.status().as_u16()));
         }
+        let stream_url = response.url().clone();
         let mut events = web::events(response, inbox.message_limit.clone());
         let address = loop {
             let event = events
@@ -36,7 +37,7 @@ impl LegacySse {
             }
         };
         let url = endpoint
-            .resolve(&address)
+            .resolve(&stream_url, &address)
             .ok_or(Fault::Unreadable("its endpoint is at another origin"))?;
         tokio::spawn(async move {
             while let Some(Some(Ok(event))) = inbox.closed.run_until_cancelled(events.next()).await
@@ -58,11 +59,13 @@ impl LegacySse {
                 .header(CONTENT_TYPE, "application/json")
                 .body(body.clone())
         };
-        let status = self.messages.send(post.repeat(), build).await?.status();
-        if status.is_success() {
-            Ok(())
-        } else {
-            Err(Fault::Status(status.as_u16()))
+        let status = self.messages.send(post.purpose(), build).await?.status();
+        let fault = Fault::Status(status.as_u16());
+        match status.as_u16() {
+            200..300 => Ok(()),
+            // The address names the session.
+            400 | 404 => Err(Fault::SessionRefused(fault.into())),
+            _ => Err(fault),
         }
     }
 }

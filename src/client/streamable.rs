@@ -17,6 +17,8 @@ use crate::jsonrpc::{Era, Frame, Message, headers};
 use crate::sync::lock;
 
 const SECOND: Duration = Duration::from_secs(1);
+/// A server may ask for any delay before a stream is resumed, but none may cause a busy loop.
+const SHORTEST_DELAY: Duration = Duration::from_millis(100);
 
 pub struct Streamable {
     pub endpoint: Endpoint,
@@ -151,7 +153,7 @@ impl Streamable {
                 Err(fault @ Fault::Broken(_)) if resumption.last_event.is_some() => fault,
                 ended => return ended,
             };
-            sleep(resumption.delay).await;
+            sleep(resumption.delay.max(SHORTEST_DELAY)).await;
             response = self.open_stream(&resumption).await.ok_or(fault)?;
         }
     }
@@ -207,6 +209,6 @@ impl Streamable {
             }
             request
         };
-        self.endpoint.send(post.repeat(), build).await
+        self.endpoint.send(post.purpose(), build).await
     }
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{MASK, secrets, variables};
 
 /// The fields of one server in the config. `docs/config.md` describes each.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Entry {
     pub r#type: Option<TransportKind>,
@@ -70,7 +70,7 @@ pub enum Protocol {
 }
 
 /// How to log in to a server that uses OAuth.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OAuth {
     pub client_id: Option<String>,
@@ -98,7 +98,7 @@ impl OAuth {
 }
 
 /// How the instances of a template server are shared and limited.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct TemplateOptions {
     pub shareable: Option<bool>,
@@ -108,7 +108,7 @@ pub struct TemplateOptions {
 }
 
 /// A string that may also be written as a number or a boolean, as people do in `args` and `env`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Word(pub String);
 
 impl<'de> Deserialize<'de> for Word {
@@ -122,7 +122,7 @@ impl<'de> Deserialize<'de> for Word {
 }
 
 /// The variables to set for a server. One without a value is copied from the caller's environment.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "EnvForm")]
 pub struct Env(pub BTreeMap<String, Option<String>>);
 

@@ -70,6 +70,16 @@ const TOP_KEYS: &[&str] = &[
     "maxMessageBytes",
 ];
 
+impl Server {
+    /// Whether both describe the same valid entry, wherever it stands in its file.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let (Ok(own), Ok(others)) = (&self.entry, &other.entry) else {
+            return false;
+        };
+        own == others && self.kind == other.kind && self.base == other.base
+    }
+}
+
 impl Serve {
     /// Reads the host and port from the `config.toml` beside a 1MCP config.
     pub fn of_1mcp(config: &Path) -> Result<Self> {

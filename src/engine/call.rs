@@ -1,4 +1,6 @@
 //! One call: through the gate, to its server under a permit, and back as a result.
+//!
+//! Steps that few calls take are boxed, which keeps the future of every call small.
 
 use std::sync::Arc;
 use std::time::Duration;

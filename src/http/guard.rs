@@ -263,6 +263,10 @@ async fn read_body(body: Body, expected_length: usize) -> Result<Bytes, Refusal>
         }
         whole.extend_from_slice(&chunk);
     }
+    // The caller may have hung up while its request waited to be read, as it does if we stall.
+    // This gives the connection a turn to notice, and to drop the request before it starts.
+    // Yielding in place would not do, because hyper polls again without looking at the socket.
+    let _ = tokio::spawn(tokio::task::yield_now()).await;
     Ok(whole.into())
 }
 

@@ -127,12 +127,12 @@ impl Face {
     }
 
     /// Answers a list of messages, which revision 2025-03-26 allows, one after the other.
-    /// Returns `None` if none of them was a request.
-    pub async fn respond_to_batch(
+    /// The future gives `None` if none of them was a request. Each can be cancelled at once.
+    pub fn respond_to_batch(
         self: &Arc<Self>,
         client: &Client,
         batch: Vec<Json>,
-    ) -> Option<Frame> {
+    ) -> impl Future<Output = Option<Frame>> + use<> {
         // Nothing can be said to the client before the whole batch is answered.
         let client = Client {
             abilities: Abilities::default(),
@@ -140,6 +140,7 @@ impl Face {
         };
         let (unheard, _) = Outbox::new();
         let mut frames = Vec::new();
+        let mut responses = Vec::new();
         for item in batch {
             match Message::parse(item.bytes()) {
                 Ok(Message::Request(request)) if request.is_subscription() => {
@@ -150,17 +151,21 @@ impl Face {
                     frames.push(Frame::error(Some(&request.id), &error));
                 }
                 Ok(Message::Request(request)) => {
-                    let response = self.respond(client.clone(), request, unheard.clone()).await;
-                    frames.extend(response.map(|response| response.frame));
+                    responses.push(self.respond(client.clone(), request, unheard.clone()));
                 }
                 Ok(other) => self.accept(&client, other),
                 Err(malformed) => frames.push(refusal(&malformed)),
             }
         }
-        let joined = frames
-            .into_iter()
-            .reduce(|all, frame| all.text(",").frame(frame))?;
-        Some(Frame::default().text("[").frame(joined).text("]"))
+        async move {
+            for response in responses {
+                frames.extend(response.await.map(|response| response.frame));
+            }
+            let joined = frames
+                .into_iter()
+                .reduce(|all, frame| all.text(",").frame(frame))?;
+            Some(Frame::default().text("[").frame(joined).text("]"))
+        }
     }
 
     async fn dispatch(

@@ -262,12 +262,7 @@ impl Session {
                 .remove("id")
         };
         let ids = batch.iter().filter_map(request_id).collect();
-        let face = self.face.clone();
-        let client = self.client.clone();
-        self.spawn(
-            ids,
-            async move { face.respond_to_batch(&client, batch).await },
-        );
+        self.spawn(ids, self.face.respond_to_batch(&self.client, batch));
     }
 
     fn refuse(&mut self, id: Option<Json>, refusal: Frame) {

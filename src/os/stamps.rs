@@ -32,6 +32,12 @@ impl Stamps {
         }
     }
 
+    /// Returns these together with `others`.
+    pub fn and(mut self, others: &Self) -> Self {
+        self.0.extend_from_slice(&others.0);
+        self
+    }
+
     /// Whether every file is still as it was, or still absent.
     pub fn are_current(&self) -> bool {
         self.0.iter().all(|(path, then)| stamp(path) == *then)

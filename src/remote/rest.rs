@@ -137,6 +137,15 @@ impl Rest {
         Ok(identity)
     }
 
+    /// Whether anything comes back from the remote in time. A refused connection counts, because a
+    /// runtime that is finishing its last calls takes no new ones.
+    pub async fn responds_within(&self, time: Duration) -> bool {
+        let request = self
+            .client
+            .get(format!("{}{IDENTITY_ROUTE}", self.target.base()));
+        tokio::time::timeout(time, request.send()).await.is_ok()
+    }
+
     /// Returns the MCP endpoint at `url`, with our token.
     pub async fn endpoint(&self, url: url::Url) -> Result<Endpoint> {
         self.identity().await?;

@@ -9,12 +9,14 @@ use crate::api::{
     CallOptions, Code, Delivery, Error, Inspect, Report, Request, Result, Status, ToolResult,
 };
 use crate::catalog::{Listing, Need, Server};
-use crate::client::{Failure, Outgoing, Response};
+use crate::client::{Failure, Fault, Outgoing, Response};
 use crate::json::{Json, Object};
 use crate::jsonrpc::meta;
 
 /// A toolspan times a call itself, and lets progress extend it. So we only guard against a hang.
 const LONGEST_CALL: Duration = Duration::from_secs(24 * 3600);
+/// How long it may take to show that it is still there.
+const LIVENESS_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy)]
 pub enum Route {
@@ -130,11 +132,14 @@ impl Toolspan<'_> {
                     .api("tool-invocations", Some(body.into()))
                     .await
                     .map_err(Failure::not_sent)?;
-                self.rest
-                    .send_call(call, request, LONGEST_CALL, |response| {
-                        classify(self.rest.error_in(response))
-                    })
-                    .await
+                let classify = |response: &HttpResponse| classify(self.rest.error_in(response));
+                tokio::select! {
+                    biased;
+                    outcome = self.rest.send_call(call, request, LONGEST_CALL, classify) => outcome,
+                    error = self.stall(call.timeout()) => {
+                        Err(Failure::Final(error, Delivery::Unknown))
+                    }
+                }
             }
             Route::Mcp => {
                 let request = call
@@ -145,6 +150,17 @@ impl Toolspan<'_> {
                     Some((error, delivery)) => Err(Failure::Final(error, delivery)),
                     None => Ok(response),
                 }
+            }
+        }
+    }
+
+    /// Resolves if the remote stops responding. REST carries no progress, so whenever a call has
+    /// outlasted its `timeout` once more, this asks whether the remote is still there.
+    async fn stall(&self, timeout: Duration) -> Error {
+        loop {
+            tokio::time::sleep(timeout.max(Duration::from_secs(1))).await;
+            if !self.rest.responds_within(LIVENESS_TIME).await {
+                return self.rest.explain(&Fault::TimedOut(timeout));
             }
         }
     }

@@ -179,6 +179,61 @@ fn a_tool_that_a_redeployment_made_destructive_is_refused() {
     }
 }
 
+#[test]
+fn a_tool_whose_annotations_cannot_be_confirmed_is_refused() {
+    let (sandbox, first) = over_http(&["--revision", "2026-07-28"]);
+    sandbox.ok("run demo/echo text=a --read-only");
+    let port = first.port();
+    drop(first);
+    let _second = sandbox.http_backend(port, &["--revision", "2026-07-28", "--fail-page", "1"]);
+
+    let error = sandbox.error("run demo/echo text=a --read-only");
+    assert_has(&error["message"], "did not confirm");
+    assert_eq!(error["delivery"], "not_sent");
+    assert_eq!(sandbox.count("call"), 1);
+}
+
+#[test]
+fn a_session_is_renewed_even_if_its_server_answers_any_ping() {
+    let (sandbox, _backend) =
+        over_http(&["--fault", "expire-sessions", "--fault", "answer-any-ping"]);
+    assert_eq!(sandbox.ok("run demo/counter"), "1");
+    assert_eq!(sandbox.error("run demo/counter")["delivery"], "unknown");
+    assert_has(sandbox.ok("run demo/counter"), "2");
+}
+
+#[test]
+fn a_redirect_is_settled_before_each_call() {
+    let sandbox = Sandbox::empty();
+    let backend = sandbox.http_backend(0, &["--revision", "2026-07-28"]);
+    sandbox.servers(json!({ "demo": { "url": format!("{}/moving", backend.base) } }));
+    for count in ["1", "2", "3"] {
+        assert_eq!(sandbox.ok("run demo/counter"), count);
+    }
+}
+
+#[test]
+fn a_call_in_a_batch_can_be_cancelled_before_its_turn() {
+    let sandbox = Sandbox::with(&[]);
+    let mut client = McpClient::new(&sandbox, "");
+    let request = |id: u64, tool: &str, args: Value| {
+        let params = json!({ "name": "run", "arguments": { "tool": tool, "args": args } });
+        json!({ "jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params })
+    };
+    let slow = request(
+        5,
+        "demo/sleep",
+        json!({ "ms": 200_000, "until": sandbox.path("go") }),
+    );
+    client.send(json!([slow, request(6, "demo/counter", json!({}))]));
+    let params = json!({ "requestId": 6 });
+    client.send(json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": params }));
+    client.request("ping", json!({}));
+    sandbox.write("go", "");
+    assert_eq!(client.receive().as_array().unwrap().len(), 1);
+    assert_eq!(sandbox.count("call"), 1);
+}
+
 /// Asks to run `demo/wipe`, makes `edit` while the confirmation is open, and then accepts.
 /// Returns the response.
 fn accept_after(sandbox: &Sandbox, edit: impl FnOnce()) -> Value {

@@ -1,5 +1,7 @@
 //! What happens while a backend, the runtime or a schema takes too long.
 
+use std::io::Write;
+
 use crate::support::*;
 
 /// Stops the backend `demo`, and fills its pipe with a call that it cannot read to the end.
@@ -83,6 +85,45 @@ fn a_call_whose_runtime_stalls_under_it_ends_as_unknown() {
 }
 
 #[test]
+fn a_call_whose_http_caller_left_a_stalled_runtime_never_runs() {
+    let sandbox = Sandbox::with(&[]);
+    let service = sandbox.serve("--no-auth");
+    let call = |label: &str| json!({ "tool": "demo/arguments", "args": { "label": label } });
+    service.invocation(&call("first")).send().unwrap();
+    let params = json!({ "name": "run", "arguments": call("late") });
+    let message = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
+
+    let frozen = Frozen::new(service.child.id().into());
+    for (path, body) in [
+        ("/api/v1/tool-invocations", call("late")),
+        ("/mcp", message),
+    ] {
+        let body = body.to_string();
+        let head = format!("Host: localhost\r\nContent-Length: {}", body.len());
+        let mut stream = std::net::TcpStream::connect(("127.0.0.1", service.port())).unwrap();
+        write!(stream, "POST {path} HTTP/1.1\r\n{head}\r\n\r\n{body}").unwrap();
+    }
+    drop(frozen);
+    service.invocation(&call("next")).send().unwrap();
+    assert_eq!(sandbox.labels(), ["first", "next"]);
+}
+
+#[test]
+fn a_call_whose_remote_stalls_under_it_ends_as_unknown() {
+    let sandbox = Sandbox::with(&[]);
+    let remote = sandbox.serve("--no-auth");
+    sandbox.ok("wait");
+    let line = format!(
+        "run demo/sleep ms=60000 progress=true --timeout 1000 --url {}",
+        remote.base
+    );
+    let command = sandbox.command(&line).spawn().unwrap();
+    eventually("the call arrived", || sandbox.count("call") == 1);
+    let _frozen = Frozen::new(remote.child.id().into());
+    sandbox.finish(command).fails(1, "may have run");
+}
+
+#[test]
 fn a_stalled_runtime_can_be_stopped() {
     let sandbox = Sandbox::with(&[]);
     sandbox.ok("wait");
@@ -123,11 +164,15 @@ fn with_recursive_schema() -> Sandbox {
     let branch = |key: &str| json!({ "properties": { "of": node, key: { "type": "string" } }, "type": "object" });
     let mut choices = Vec::from(["and", "or", "not", "any", "all"].map(branch));
     choices.push(json!({ "type": "string" }));
-    let schema = json!({
+    with_schema(json!({
         "type": "object",
         "properties": { "where": node },
         "$defs": { "node": { "anyOf": choices } },
-    });
+    }))
+}
+
+/// A sandbox whose tool `demo/filter` has this schema.
+fn with_schema(schema: Value) -> Sandbox {
     let sandbox = Sandbox::empty();
     let catalog = json!({ "tools": [{ "name": "filter", "inputSchema": schema }] });
     sandbox.servers(json!({ "demo": sandbox.catalog("demo", &catalog) }));
@@ -159,6 +204,33 @@ fn a_deep_valid_value_under_a_recursive_schema_runs() {
         nested(60, json!("leaf"))
     ));
     assert_eq!(sandbox.count("call"), 1);
+}
+
+#[test]
+fn a_wrong_value_under_references_that_double_is_a_validation_error() {
+    let level = |at: usize| json!({ "$ref": format!("#/$defs/level{at}") });
+    let mut schema = json!({ "type": "object", "properties": { "where": level(0) } });
+    for at in 0..40 {
+        schema["$defs"][format!("level{at}")] = json!({ "anyOf": [level(at + 1), level(at + 1)] });
+    }
+    schema["$defs"]["level40"] = json!({ "type": "string" });
+    let sandbox = with_schema(schema);
+    assert_eq!(
+        sandbox.error(r#"run demo/filter --args '{"where":1}'"#)["code"],
+        "validation_failed"
+    );
+    assert_eq!(sandbox.count("call"), 0);
+}
+
+#[test]
+fn the_first_of_thousands_of_wrong_items_is_named() {
+    let list = json!({ "type": "array", "items": { "type": "string" } });
+    let sandbox = with_schema(json!({ "type": "object", "properties": { "where": list } }));
+    let error = sandbox.error(&format!(
+        "run demo/filter --args '{}'",
+        json!({ "where": vec![1; 5000] })
+    ));
+    assert_has(&error["message"], "at /where/0");
 }
 
 #[test]

@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::body::Body;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use serde_json::json;
 use tokio::sync::mpsc;
@@ -45,6 +45,8 @@ pub async fn serve(server: &Arc<Server>, port: u16) {
     });
     let routes = Router::new()
         .route("/mcp", post(streamable))
+        .route("/moving", post(redirect))
+        .route("/moved/{calls}", post(moved))
         .route("/events", get(open_legacy))
         .route("/messages", post(post_legacy));
     let routes = if server.options.oauth {
@@ -105,6 +107,7 @@ async fn streamable(State(site): State<Arc<Site>>, headers: HeaderMap, body: Str
         ));
         site.sessions.lock().unwrap().extend(session.clone());
     } else if !server.is_modern()
+        && !(message.method == "ping" && server.has(Fault::AnswerAnyPing))
         && session
             .as_ref()
             .is_none_or(|id| !site.sessions.lock().unwrap().contains(id))
@@ -160,6 +163,23 @@ async fn streamable(State(site): State<Arc<Site>>, headers: HeaderMap, body: Str
         (Some(answer), None) => ([("content-type", "application/json")], answer).into_response(),
         (None, _) => StatusCode::ACCEPTED.into_response(),
     }
+}
+
+/// Redirects to an address that holds only until the next call.
+async fn redirect(State(site): State<Arc<Site>>) -> Redirect {
+    Redirect::temporary(&format!("/moved/{}", site.calls.load(Ordering::Relaxed)))
+}
+
+async fn moved(
+    site: State<Arc<Site>>,
+    Path(calls): Path<u64>,
+    headers: HeaderMap,
+    body: String,
+) -> Response {
+    if calls != site.calls.load(Ordering::Relaxed) {
+        return StatusCode::NOT_FOUND.into_response();
+    }
+    streamable(site, headers, body).await
 }
 
 /// Handles a message, and then answers with `status`. Only an error is passed on as the body.

@@ -71,6 +71,8 @@ pub enum Fault {
     /// Ignores SIGTERM and the end of stdin, and has a child that does the same.
     Stubborn,
     ExpireSessions,
+    /// Answers a ping without looking at its session.
+    AnswerAnyPing,
     /// Says that its tools have changed after every listing.
     AnnounceAfterListing,
 }
