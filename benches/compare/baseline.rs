@@ -27,12 +27,7 @@ pub fn measure(options: &Options) {
     );
     stdio_proxy(&both(earlier, &[]));
     http_load(&both(earlier, &[]));
-    let large = catalogs::large(options);
-    for catalog in [
-        catalogs::everyday(options),
-        catalogs::tenfold(&large),
-        large,
-    ] {
+    for catalog in [catalogs::everyday(options), catalogs::large(options)] {
         search(&both(earlier, &catalog), catalogs::tool_count(&catalog));
     }
 }

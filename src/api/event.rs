@@ -31,12 +31,13 @@ pub enum Question {
     Stdin { timeout: Option<Duration> },
 }
 
-/// The engine's end of a request's event channel.
+/// The engine's end of a request's event channel. Events are boxed, because a channel sets room
+/// aside for 32 of them, and most requests have none.
 #[derive(Clone)]
-pub struct Events(mpsc::Sender<Event>);
+pub struct Events(mpsc::Sender<Box<Event>>);
 
 impl Events {
-    pub fn channel() -> (Self, mpsc::Receiver<Event>) {
+    pub fn channel() -> (Self, mpsc::Receiver<Box<Event>>) {
         let (sender, receiver) = mpsc::channel(limits::QUEUED_EVENTS);
         (Self(sender), receiver)
     }
@@ -48,7 +49,7 @@ impl Events {
 
     /// Sends an event, unless the caller is too far behind. A slow caller never holds up its call.
     pub fn tell(&self, event: Event) {
-        let _ = self.0.try_send(event);
+        let _ = self.0.try_send(event.into());
     }
 
     /// Asks the caller. Returns `None` if nobody can answer, or nobody does in time.
@@ -59,7 +60,10 @@ impl Events {
         };
         let asking = async {
             let (sender, answer) = oneshot::channel();
-            self.0.send(Event::Question(question, sender)).await.ok()?;
+            self.0
+                .send(Event::Question(question, sender).into())
+                .await
+                .ok()?;
             answer.await.ok()
         };
         tokio::time::timeout(timeout, asking).await.ok()?

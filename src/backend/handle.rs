@@ -32,6 +32,8 @@ pub struct Snapshot {
     pub listing: Option<Arc<Listing>>,
     /// Until when a request should wait for a listing that is on its way.
     pub listing_due: Option<Instant>,
+    /// Whether the task would do nothing if it were asked for its tools, which spares asking.
+    pub has_settled_listing: bool,
     pub pid: Option<u32>,
     pub protocol: Option<ProtocolVersion>,
     pub starts: u32,
@@ -53,6 +55,7 @@ impl Snapshot {
             error: None,
             listing: None,
             listing_due: None,
+            has_settled_listing: false,
             pid: None,
             protocol: None,
             starts: 0,

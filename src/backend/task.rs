@@ -678,6 +678,11 @@ impl Task {
                     .awaited_since()
                     .map(|since| since + LISTING_WAIT);
                 snapshot.pid = ready.connection.pid();
+                let is_whole = self
+                    .listing
+                    .as_ref()
+                    .is_some_and(|listing| !listing.broke_off());
+                snapshot.has_settled_listing = is_whole && snapshot.pid.is_some();
                 snapshot.protocol = Some(ready.connection.server.protocol_version.clone());
                 if !self.has_state && self.calls_in_flight.is_empty() {
                     snapshot.spare_since = Some(self.last_used);

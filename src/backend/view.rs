@@ -1,12 +1,12 @@
 //! The backends that one caller can see, and the only way to them.
 
-use std::collections::HashMap;
 use std::num::NonZero;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use lru::LruCache;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -20,7 +20,7 @@ use crate::config::presets::{Preset, Presets};
 use crate::config::store::Stored;
 use crate::config::tokens::Tokens;
 use crate::config::{Definition, Entry, Paths, Settings};
-use crate::os::Stamps;
+use crate::os::Generation;
 use crate::sync::{in_background, lock};
 
 const KEPT_VIEWS: NonZero<usize> = NonZero::new(256).unwrap();
@@ -31,7 +31,7 @@ const RETRY_TIME: Duration = Duration::from_secs(60);
 pub struct Local {
     pool: Arc<Pool>,
     configs: Arc<Configs>,
-    views: Mutex<LruCache<Arc<Caller>, Arc<View>>>,
+    views: Mutex<LruCache<Arc<Caller>, Arc<View>, FxBuildHasher>>,
 }
 
 impl Local {
@@ -40,15 +40,15 @@ impl Local {
         Self {
             configs: Configs::new(pool.clone()),
             pool,
-            views: LruCache::new(KEPT_VIEWS).into(),
+            views: LruCache::with_hasher(KEPT_VIEWS, FxBuildHasher).into(),
         }
     }
 
-    /// Returns what `caller` can see under the files as they are now.
-    pub async fn view(&self, caller: &Arc<Caller>) -> Result<Arc<View>> {
+    /// Returns what `caller` can see under the files, with every edit up to `time` taken in.
+    pub async fn view(&self, caller: &Arc<Caller>, time: Instant) -> Result<Arc<View>> {
         let known = lock(&self.views).get(caller).cloned();
         if let Some(view) = known
-            && view.generation.are_current()
+            && view.generation.held_after(time)
         {
             return Ok(view);
         }
@@ -74,11 +74,11 @@ pub struct View {
     pub rules: Rules,
     pub settings: Arc<Settings>,
     /// The files that all of this was read from. It holds for as long as they are unchanged.
-    pub generation: Arc<Stamps>,
+    pub generation: Arc<Generation>,
     pool: Arc<Pool>,
     /// The visible servers, in name order.
     servers: Vec<Arc<ResolvedServer>>,
-    narrowed: Mutex<HashMap<String, Narrowed>>,
+    narrowed: Mutex<FxHashMap<String, Narrowed>>,
     /// The catalog of all servers. It is reused, so that a warm search costs nothing per server.
     whole: Mutex<Option<WholeCatalog>>,
 }
@@ -100,12 +100,12 @@ impl View {
     /// Applies every restriction on the caller. This reads files, so call it off the event loop.
     fn new(pool: Arc<Pool>, resolved: &Resolved, caller: &Caller) -> Result<Self> {
         let paths = &pool.paths;
-        let mut generation = resolved.stamps.clone();
+        let mut stamps = resolved.stamps.clone();
         let mut own = caller.restriction.clone();
         own.selector = own.selector.or(resolved.default_selector.clone());
         let mut restrictions = vec![caller.server_restriction.clone(), own];
         if let Some(digest) = &caller.token {
-            generation.add(&Tokens::path(paths));
+            stamps.add(&Tokens::path(paths));
             let token = Tokens::read(paths)?
                 .tokens
                 .into_iter()
@@ -120,7 +120,7 @@ impl View {
         let mut rules = resolved.rules.clone();
         for restriction in restrictions {
             if matches!(restriction.selector, Some(Selector::Preset(_))) {
-                generation.add(&Presets::path(paths));
+                stamps.add(&Presets::path(paths));
             }
             rules.add_preset(&Preset::selected(restriction.selector.as_ref(), paths)?);
             rules.add_policy(&restriction.policy.checked_as_option()?);
@@ -130,7 +130,7 @@ impl View {
         Ok(Self {
             rules,
             settings: resolved.settings.clone(),
-            generation: generation.into(),
+            generation: Generation::new(stamps).into(),
             pool,
             servers,
             narrowed: Mutex::default(),
@@ -314,14 +314,10 @@ async fn find_tools(
 ) {
     let status = backend.snapshot().status;
     if !matches!(need, Need::Call(_)) {
-        backend
-            .want(
-                Want::Tools {
-                    retry_after: Duration::ZERO,
-                },
-                definition,
-            )
-            .await;
+        if !backend.snapshot().has_settled_listing {
+            let retry_after = Duration::ZERO;
+            backend.want(Want::Tools { retry_after }, definition).await;
+        }
     } else if status != Status::Connected {
         if status == Status::Idle {
             backend.connect(definition).await;

@@ -1,13 +1,16 @@
 //! Declares the commands. Each command's options are declared in the file that implements it.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::shared::SharedArgs;
 use super::{
     credentials, import, model, presets, query, run, serve, servers, setup, targets, tokens, trust,
 };
+
+const HELP_WIDTH: usize = 110;
 
 /// Any number of MCP servers behind three verbs: inspect, search and run
 #[derive(Parser)]
@@ -15,7 +18,7 @@ use super::{
     name = "toolspan",
     bin_name = "toolspan",
     version,
-    max_term_width = 110,
+    max_term_width = HELP_WIDTH,
     after_help = "\
 Examples:
   toolspan import                                  Take the servers from your other MCP clients
@@ -27,6 +30,24 @@ pub struct Cli {
     pub command: Command,
     #[command(flatten)]
     pub shared: SharedArgs,
+}
+
+impl Cli {
+    /// Parses a command line. clap copies the shared options into every command, which would take
+    /// a sixth of a warm call's time. So it is shown only the command that is named, if one is.
+    pub fn read(arguments: &[OsString]) -> Result<Self, clap::Error> {
+        let mut parser = Self::command();
+        if let Some(named) = arguments
+            .get(1)
+            .and_then(|word| parser.find_subcommand(word))
+        {
+            parser = SharedArgs::augment_args(clap::Command::new("toolspan"))
+                .bin_name("toolspan")
+                .max_term_width(HELP_WIDTH)
+                .subcommand(named.clone());
+        }
+        Self::from_arg_matches_mut(&mut parser.try_get_matches_from(arguments)?)
+    }
 }
 
 // Deferred, so that a command does not pay for building every other command's options.

@@ -111,7 +111,9 @@ fn authorizer(invocation: &Invocation, name: &str) -> Result<(Arc<Authorizer>, O
     }
     let caller = Arc::new(invocation.caller()?);
     let definition = os::block_on(async {
-        let view = Local::new(invocation.paths.clone()).view(&caller).await?;
+        let view = Local::new(invocation.paths.clone())
+            .view(&caller, tokio::time::Instant::now())
+            .await?;
         view.backend(name).map(|(_, definition)| definition.clone())
     })?;
     let not_oauth = |why: &str| {

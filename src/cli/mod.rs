@@ -29,7 +29,7 @@ use std::process::ExitCode;
 
 use self::console::ErrorFormat;
 use args::{Cli, Command, Internal};
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 use exit::Exit;
 use invocation::Invocation;
 
@@ -45,7 +45,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         console::report_error(&error, voice, error_format);
         ExitCode::from(error.code.exit_status())
     };
-    let cli = match Cli::try_parse_from(&arguments) {
+    let cli = match Cli::read(&arguments) {
         Ok(cli) => cli,
         // clap returns `--help` and `--version` as errors that go to stdout.
         Err(help) if !help.use_stderr() => {

@@ -183,7 +183,9 @@ impl Connection {
         let Some(endpoint) = self.transport.endpoint() else {
             return false;
         };
-        let can_be_refused = self.has_session() || endpoint.can_go_stale();
+        // The address to which legacy SSE posts is a session too.
+        let is_legacy_sse = matches!(self.transport, Transport::LegacySse(_));
+        let can_be_refused = self.has_session() || is_legacy_sse || endpoint.can_go_stale();
         !endpoint.is_ready_for_call() || (can_be_refused && precaution >= Precaution::CheckSession)
     }
 
@@ -435,7 +437,7 @@ impl Connection {
 pub struct Pending {
     connection: Arc<Connection>,
     id: i64,
-    arrivals: mpsc::Receiver<Arrival>,
+    arrivals: mpsc::Receiver<Box<Arrival>>,
     timeout: Duration,
     /// Whether it was made for a caller, and not by toolspan for itself.
     is_a_callers: bool,
@@ -460,7 +462,7 @@ impl Pending {
         loop {
             tokio::select! {
                 biased;
-                Some(arrival) = self.arrivals.recv() => match arrival {
+                Some(arrival) = self.arrivals.recv() => match *arrival {
                     Arrival::Response(Ok(result)) => return Ok(self.classify(result)),
                     Arrival::Response(Err(fault)) => {
                         // A probe would not always notice, since some servers answer any ping.

@@ -33,7 +33,7 @@ pub enum Arrival {
 
 /// A request that has no response yet.
 struct Waiter {
-    arrivals: mpsc::Sender<Arrival>,
+    arrivals: mpsc::Sender<Box<Arrival>>,
     /// Who would get its questions. toolspan's own requests have nobody.
     caller: Option<CallerId>,
 }
@@ -41,7 +41,7 @@ struct Waiter {
 impl Waiter {
     /// Delivers progress or a question, unless that would leave no room for the response.
     fn offer(&self, arrival: Arrival) -> bool {
-        self.arrivals.capacity() > 1 && self.arrivals.try_send(arrival).is_ok()
+        self.arrivals.capacity() > 1 && self.arrivals.try_send(arrival.into()).is_ok()
     }
 }
 
@@ -80,7 +80,7 @@ impl Inbox {
     }
 
     /// Returns the id for a new request, and a channel for what arrives under that id.
-    pub fn expect(&self, caller: Option<CallerId>) -> (i64, mpsc::Receiver<Arrival>) {
+    pub fn expect(&self, caller: Option<CallerId>) -> (i64, mpsc::Receiver<Box<Arrival>>) {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let (arrivals, receiver) = mpsc::channel(limits::QUEUED_EVENTS);
         lock(&self.waiters).insert(id, Waiter { arrivals, caller });
@@ -135,7 +135,7 @@ impl Inbox {
         if id < OWN_IDS {
             self.respond_to_rmcp(id, response);
         } else if let Some(waiter) = lock(&self.waiters).remove(&id) {
-            let _ = waiter.arrivals.try_send(Arrival::Response(response));
+            let _ = waiter.arrivals.try_send(Arrival::Response(response).into());
         }
     }
 

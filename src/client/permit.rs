@@ -1,10 +1,16 @@
 //! The gate's permission to write one call.
 
 use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use crate::api::{Caller, Dispatch};
 use crate::catalog::{Listing, Tool};
-use crate::os::Stamps;
+use crate::os::Generation;
+
+/// A call that is written this soon after its policy was checked needs no second check.
+const FRESH: Duration = Duration::from_millis(1);
 
 /// Says that the gate has passed a call, and what that decision rested on.
 ///
@@ -12,7 +18,7 @@ use crate::os::Stamps;
 pub struct Permit {
     pub caller: Arc<Caller>,
     /// The generation of the policy: the files that it was read from, as they were then.
-    pub generation: Arc<Stamps>,
+    pub generation: Arc<Generation>,
     /// The tool as the gate saw it. Reading a resource needs none.
     pub tool: Option<Arc<Tool>>,
     pub precaution: Precaution,
@@ -39,6 +45,7 @@ impl Permit {
                 .get(&tool.name)
                 .is_some_and(|now| now.digest == tool.digest)
         };
-        self.tool.as_ref().is_none_or(is_listed) && self.generation.are_current()
+        self.tool.as_ref().is_none_or(is_listed)
+            && self.generation.held_after(Instant::now() - FRESH)
     }
 }

@@ -1,5 +1,6 @@
 //! One log line and one measurement for each call. Neither ever holds arguments.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
@@ -48,21 +49,26 @@ impl Audit {
         }
     }
 
-    pub fn record(&self, caller: &Caller, tool: &str, duration: Duration, reply: &Result<Reply>) {
+    /// Counts a call in the metrics, and returns its record for the log.
+    pub fn count(
+        &self,
+        caller: Arc<Caller>,
+        tool: String,
+        duration: Duration,
+        reply: &Result<Reply>,
+    ) -> Record {
         let outcome = outcome(reply);
         self.calls.get_or_create(&[("outcome", outcome)]).inc();
         self.duration.observe(duration.as_secs_f64());
         let error = reply.as_ref().err();
-        tracing::info!(
-            target: "toolspan::audit",
-            who = caller.owner,
-            tool = &*text::clip(tool, 200),
+        Record {
+            caller,
+            tool,
             outcome,
-            code = error.map(|error| tracing::field::display(error.code)),
-            delivery = error.and_then(|error| error.delivery).map(Delivery::name),
-            duration_ms = duration.as_micros() as f64 / 1e3,
-            "call"
-        );
+            code: error.map(|error| error.code),
+            delivery: error.and_then(|error| error.delivery),
+            duration,
+        }
     }
 
     /// Returns the metrics in Prometheus's text format.
@@ -72,6 +78,31 @@ impl Audit {
         let mut text = String::new();
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
         text
+    }
+}
+
+/// What the log says of one call.
+pub struct Record {
+    caller: Arc<Caller>,
+    tool: String,
+    outcome: &'static str,
+    code: Option<Code>,
+    delivery: Option<Delivery>,
+    duration: Duration,
+}
+
+impl Record {
+    pub fn log(self) {
+        tracing::info!(
+            target: "toolspan::audit",
+            who = self.caller.owner,
+            tool = &*text::clip(&self.tool, 200),
+            outcome = self.outcome,
+            code = self.code.map(tracing::field::display),
+            delivery = self.delivery.map(Delivery::name),
+            duration_ms = self.duration.as_micros() as f64 / 1e3,
+            "call"
+        );
     }
 }
 

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::search::indexes::Indexes;
 use crate::api::{Caller, Code, Error, Events, Next, Result, Status, ToolRef};
 use crate::backend::{Local, View};
@@ -42,9 +44,15 @@ pub struct Context {
 }
 
 impl Context {
-    pub async fn new(shared: Arc<Shared>, caller: Arc<Caller>, events: Events) -> Result<Self> {
+    /// Makes the context of a request that was made at `time`.
+    pub async fn new(
+        shared: Arc<Shared>,
+        caller: Arc<Caller>,
+        events: Events,
+        time: Instant,
+    ) -> Result<Self> {
         let servers = match &shared.source {
-            Source::Local(local) => Servers::Local(local.view(&caller).await?),
+            Source::Local(local) => Servers::Local(local.view(&caller, time).await?),
             Source::Remote(remote) => Servers::Remote(remote.clone()),
         };
         Ok(Self {
@@ -61,6 +69,7 @@ impl Context {
             self.shared.clone(),
             self.caller.clone(),
             self.events.clone(),
+            Instant::now(),
         ))
         .await?;
         Ok(())

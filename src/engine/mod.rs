@@ -23,9 +23,9 @@ use std::sync::{Arc, Mutex};
 pub use arguments::typed;
 use audit::Audit;
 use context::{Context, Shared, Source};
+use futures_util::FutureExt;
 use rustc_hash::FxHashMap;
-use tokio::sync::mpsc;
-use tokio::task::JoinHandle;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -89,14 +89,17 @@ impl Engine {
             canceller: canceller.clone(),
             caller: caller.clone(),
             events,
+            start: Instant::now(),
         };
-        let task = match request {
-            Request::Run(call) => self.tasks.spawn(job.call(call)),
-            query => self.tasks.spawn(job.query(query)),
-        };
+        let (sender, reply) = oneshot::channel();
+        // Boxing a large future first spares the copies that spawning it would make.
+        self.tasks.spawn(match request {
+            Request::Run(call) => job.call(call, sender).boxed(),
+            query => job.query(query, sender).boxed(),
+        });
         Running {
             events: receiver,
-            task,
+            reply,
             canceller,
         }
     }
@@ -122,7 +125,7 @@ impl Engine {
     /// Starts every server that is no template. It fails if the config or the selector is wrong.
     pub(crate) async fn start_servers(&self, caller: &Arc<Caller>) -> Result<()> {
         if let Source::Local(local) = &self.shared.source {
-            local.view(caller).await?.start_all().await;
+            local.view(caller, Instant::now()).await?.start_all().await;
         }
         Ok(())
     }
@@ -146,8 +149,8 @@ impl Engine {
 
 /// A request that is under way. Dropping it cancels the request, down to the backend.
 pub struct Running {
-    events: mpsc::Receiver<Event>,
-    task: JoinHandle<Result<Reply>>,
+    events: mpsc::Receiver<Box<Event>>,
+    reply: oneshot::Receiver<Box<Result<Reply>>>,
     canceller: Arc<Canceller>,
 }
 
@@ -157,14 +160,14 @@ impl Running {
     /// It is cancel-safe: no event is lost if the future is dropped.
     pub async fn next(&mut self) -> Event {
         if let Some(event) = self.events.recv().await {
-            return event;
+            return *event;
         }
-        let reply = (&mut self.task).await.unwrap_or_else(|_| {
+        let reply = (&mut self.reply).await.unwrap_or_else(|_| {
             let error = Error::failed("toolspan failed while it handled the request.")
                 .advice("Its log says where.");
-            Err(error.delivered(self.canceller.dispatch.withdraw()))
+            Err(error.delivered(self.canceller.dispatch.withdraw())).into()
         });
-        Event::Done(reply.into())
+        Event::Done(reply)
     }
 
     /// Waits for the reply. Progress is ignored, and questions are left unanswered.
@@ -184,7 +187,7 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        if !self.task.is_finished() {
+        if !self.reply.is_terminated() {
             self.cancel();
         }
     }
@@ -205,6 +208,8 @@ impl Canceller {
     }
 }
 
+type ReplySender = oneshot::Sender<Box<Result<Reply>>>;
+
 /// What a request's task holds. Dropping it takes the request out of the registry.
 struct Job {
     engine: Arc<Engine>,
@@ -212,11 +217,11 @@ struct Job {
     canceller: Arc<Canceller>,
     caller: Arc<Caller>,
     events: Events,
+    start: Instant,
 }
 
 impl Job {
-    async fn call(self, call: Call) -> Result<Reply> {
-        let start = Instant::now();
+    async fn call(self, call: Call, sender: ReplySender) {
         let tool = call.tool.to_string();
         let dispatch = &self.canceller.dispatch;
         let calling = async {
@@ -233,22 +238,30 @@ impl Job {
             }
             reply = calling => reply,
         };
-        self.engine
-            .audit
-            .record(&self.caller, &tool, start.elapsed(), &reply);
-        reply
+        let record =
+            self.engine
+                .audit
+                .count(self.caller.clone(), tool, self.start.elapsed(), &reply);
+        self.end(sender, reply);
+        // The face sends the reply first, so that its caller does not wait for the log.
+        tokio::task::yield_now().await;
+        record.log();
     }
 
-    async fn query(self, request: Request) -> Result<Reply> {
+    async fn query(self, request: Request, sender: ReplySender) {
         let answering = async { query::answer(self.context().await?, request).await };
         let reply = self.canceller.signal.run_until_cancelled(answering).await;
+        let mut reply = reply.unwrap_or_else(|| Err(cancelled()));
         // Only a call has a delivery, whatever a remote or a backend said.
-        reply
-            .unwrap_or_else(|| Err(cancelled()))
-            .map_err(|error| Error {
-                delivery: None,
-                ..error
-            })
+        if let Err(error) = &mut reply {
+            error.delivery = None;
+        }
+        self.end(sender, reply);
+    }
+
+    /// Hands the reply over, and closes the channel of events.
+    fn end(self, sender: ReplySender, reply: Result<Reply>) {
+        let _ = sender.send(reply.into());
     }
 
     async fn context(&self) -> Result<Context> {
@@ -256,6 +269,7 @@ impl Job {
             self.engine.shared.clone(),
             self.caller.clone(),
             self.events.clone(),
+            self.start,
         )
         .await
     }

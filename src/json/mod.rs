@@ -245,9 +245,10 @@ impl Object {
     }
 
     fn position(&self, key: &str) -> Option<usize> {
-        self.0
-            .iter()
-            .rposition(|(name, _)| name.text().is_some_and(|name| name == key))
+        self.0.iter().rposition(|(name, _)| {
+            // Escapes only make a name longer, and most names are told apart by their length.
+            name.size() >= key.len() + 2 && name.text().is_some_and(|name| name == key)
+        })
     }
 
     /// Returns the value of a key, decoded, if it is a string.
@@ -375,6 +376,10 @@ impl<'a> Scanner<'a> {
     /// Reads a value of any kind.
     pub fn value(&mut self) -> Option<Json> {
         self.peek()?;
+        if let Some(word) = tokens::leading_word(self.rest) {
+            self.rest = &self.rest[word.len()..];
+            return Some(Json(self.whole.slice_ref(word)));
+        }
         // With an empty path, `get` returns the first value. Unlike a full parse, it accepts any
         // depth of nesting, and lone surrogates.
         let found = sonic_rs::get(self.rest, [0_usize; 0]).ok()?;

@@ -94,3 +94,14 @@ pub fn unquote(json: &str) -> Option<Cow<'_, str>> {
         .ok()
         .map(Cow::Owned)
 }
+
+/// Returns the short string without escapes that `text` begins with, if it does. Most keys and
+/// many values are such words, and setting up a full parser takes longer than reading one.
+pub fn leading_word(text: &str) -> Option<&str> {
+    let rest = text.strip_prefix('"')?;
+    let end = rest
+        .bytes()
+        .take(32)
+        .position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))?;
+    rest[end..].starts_with('"').then(|| &text[..end + 2])
+}

@@ -1,11 +1,12 @@
 //! Answers each method of MCP, in both eras.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use rmcp::ErrorData;
 use rmcp::model::{ErrorCode, ProtocolVersion};
+use rustc_hash::FxHashMap;
 use serde_json::json;
 use tokio::sync::oneshot;
 
@@ -34,7 +35,7 @@ type RequestKey = (Arc<str>, Json);
 /// The MCP server that all of a runtime's clients share.
 pub struct Face {
     pub engine: Arc<Engine>,
-    cancellers: Mutex<HashMap<RequestKey, oneshot::Sender<()>>>,
+    cancellers: Mutex<FxHashMap<RequestKey, oneshot::Sender<()>>>,
     questions: Questions,
 }
 
@@ -93,7 +94,7 @@ impl Face {
         client: Client,
         request: Incoming,
         outbox: Outbox,
-    ) -> impl Future<Output = Option<Response>> + use<> {
+    ) -> BoxFuture<'static, Option<Response>> {
         let (canceller, cancelled) = oneshot::channel();
         let registration = client.session.clone().map(|session| {
             let key = (session, request.id.clone());
@@ -104,7 +105,7 @@ impl Face {
             }
         });
         let face = self.clone();
-        async move {
+        Box::pin(async move {
             let _registration = registration;
             let id = request.id.clone();
             let outcome = tokio::select! {
@@ -123,7 +124,7 @@ impl Face {
                 },
                 Err(error) => Response::error(&id, &results::protocol_error(&error)),
             })
-        }
+        })
     }
 
     /// Answers a list of messages, which revision 2025-03-26 allows, one after the other.

@@ -7,7 +7,7 @@ use std::io;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-pub use stamps::Stamps;
+pub use stamps::{Generation, Stamps};
 
 #[cfg(unix)]
 mod unix;

@@ -3,7 +3,12 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::SystemTime;
+
+use tokio::time::Instant;
+
+use crate::sync::lock;
 
 /// The state of some files at one moment. Take it before reading them, so that an edit during the
 /// read is noticed later.
@@ -51,6 +56,34 @@ impl Stamps {
         self.0
             .iter()
             .any(|(path, then)| has_contents(then) && !has_contents(&stamp(path)))
+    }
+}
+
+/// Stamps that remember when they last held, so that requests which come together share one check.
+#[derive(Default)]
+pub struct Generation {
+    stamps: Stamps,
+    checked_at: Mutex<Option<Instant>>,
+}
+
+impl Generation {
+    pub fn new(stamps: Stamps) -> Self {
+        Self {
+            stamps,
+            checked_at: Mutex::default(),
+        }
+    }
+
+    /// Whether the files were unchanged at some moment after `time`.
+    pub fn held_after(&self, time: Instant) -> bool {
+        let mut checked_at = lock(&self.checked_at);
+        if checked_at.is_some_and(|checked_at| checked_at > time) {
+            return true;
+        }
+        let now = Instant::now();
+        let holds = self.stamps.are_current();
+        *checked_at = holds.then_some(now);
+        holds
     }
 }
 

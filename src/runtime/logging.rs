@@ -13,6 +13,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::MakeWriter;
 use tracing_subscriber::prelude::*;
 
+use super::log_line::JsonLine;
 use crate::api::{Error, Result};
 use crate::config::Paths;
 use crate::os::files;
@@ -20,7 +21,7 @@ use crate::os::files;
 pub const LEVEL_VARIABLE: &str = "TOOLSPAN_LOG_LEVEL";
 
 const FILE_BYTES: u64 = 16 << 20;
-const QUEUED_LINES: usize = 8_192;
+const QUEUED_LINES: usize = 4_096;
 const BATCH_TIME: Duration = Duration::from_millis(10);
 
 /// Counts the lines that found the queue full.
@@ -86,8 +87,7 @@ fn subscribe(level: Level, writer: impl for<'a> MakeWriter<'a> + Send + Sync + '
     // Only our own events pass, because the libraries' may hold payloads and credentials.
     let ours = Targets::new().with_target("toolspan", level.filter());
     let json = tracing_subscriber::fmt::layer()
-        .json()
-        .flatten_event(true)
+        .event_format(JsonLine)
         .with_writer(writer);
     let _ = tracing_subscriber::registry()
         .with(json)

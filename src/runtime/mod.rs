@@ -3,6 +3,7 @@
 mod claim;
 pub mod connect;
 mod conversation;
+mod log_line;
 pub mod logging;
 mod protocol;
 pub mod server;
