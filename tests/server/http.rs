@@ -98,6 +98,8 @@ async fn streamable(State(site): State<Arc<Site>>, headers: HeaderMap, body: Str
     {
         return refusal;
     }
+    let is_lax_ping = message.method == "ping" && server.has(Fault::AnswerAnyPing);
+    let needs_session = !server.is_modern() && !is_lax_ping;
     let mut session = header("mcp-session-id").map(String::from);
     if message.method == "initialize" && !server.is_modern() {
         session = Some(format!(
@@ -106,8 +108,7 @@ async fn streamable(State(site): State<Arc<Site>>, headers: HeaderMap, body: Str
             site.issued.fetch_add(1, Ordering::Relaxed)
         ));
         site.sessions.lock().unwrap().extend(session.clone());
-    } else if !server.is_modern()
-        && !(message.method == "ping" && server.has(Fault::AnswerAnyPing))
+    } else if needs_session
         && session
             .as_ref()
             .is_none_or(|id| !site.sessions.lock().unwrap().contains(id))
