@@ -1,4 +1,4 @@
-//! Link options that shorten the start of every command.
+//! A link option that shortens the start of every command.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
@@ -7,10 +7,6 @@ fn main() {
         && target("ENV") == "gnu"
         && !target("FEATURE").contains("crt-static")
     {
-        // Relocating 50,000 pointers takes longer than a whole warm call. The price is that the
-        // program's own code has a fixed address; the stack, heap and libraries are still
-        // randomised.
-        println!("cargo::rustc-link-arg-bins=-no-pie");
         // With the unwinder built in, there is one library less to load.
         println!("cargo::rustc-link-lib=static:-bundle,+whole-archive=gcc_eh");
     }

@@ -31,6 +31,8 @@ pub const RUNTIME_GREETING: Duration = Duration::from_secs(3);
 /// A caller that is this many events behind misses further progress.
 pub const QUEUED_EVENTS: usize = 256;
 pub const PROGRESS_BYTES: usize = 64 << 10;
+/// How many files a runtime asks to have open.
+pub const OPEN_FILES: u64 = 8_192;
 pub const HTTP_CONNECTIONS: usize = 4_096;
 /// How long an HTTP client may take over a request's headers, or pause within its body.
 pub const HTTP_SILENCE: Duration = Duration::from_secs(15);

@@ -109,3 +109,8 @@ pub fn did_you_mean(names: &[impl std::borrow::Borrow<str>]) -> String {
         format!(" Did you mean {}?", names.join(" or "))
     }
 }
+
+/// Whether a word is `.` or `..`, or a path that begins with one of them.
+pub fn is_dot_path(word: &str) -> bool {
+    matches!(word.split(std::path::is_separator).next(), Some("." | ".."))
+}

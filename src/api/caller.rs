@@ -1,6 +1,7 @@
 //! Who makes a request, from where, and what narrows their view.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -24,8 +25,7 @@ pub struct Caller {
     pub owner: String,
 }
 
-/// Tells callers apart for their quotas. Each token and each stdio client has its own, and all
-/// shell commands share one.
+/// Tells callers apart for their quotas. Each session has its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CallerId(u64);
 
@@ -42,7 +42,7 @@ impl Caller {
     }
 
     pub fn id(&self) -> CallerId {
-        CallerId(id::fingerprint((&self.owner, &self.environment.client)))
+        CallerId(id::fingerprint((&self.owner, &self.environment.session)))
     }
 }
 
@@ -53,8 +53,50 @@ pub struct Environment {
     /// The project's root. HTTP callers have none, and so no templates or project servers.
     pub project: Option<PathBuf>,
     pub variables: BTreeMap<String, String>,
-    /// A random name for a stdio client, which tells it from the others.
-    pub client: Option<String>,
+    /// The permissions that its backends leave out of the files that they create.
+    pub umask: u32,
+    pub session: Session,
+}
+
+/// A series of requests that belong together. A server with `scope: session` runs once for each.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Session {
+    /// All shell commands with the same `TOOLSPAN_SESSION`, or with none.
+    Shell(Option<String>),
+    /// One stdio client, under a random name.
+    Stdio(String),
+    /// All HTTP requests of this owner.
+    Http(String),
+}
+
+impl fmt::Display for Session {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Shell(None) => write!(f, "shell"),
+            Self::Shell(Some(name)) => write!(f, "shell:{name}"),
+            Self::Stdio(name) => write!(f, "stdio:{name}"),
+            Self::Http(owner) => write!(f, "http:{owner}"),
+        }
+    }
+}
+
+/// Who shares an instance of a server.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Scope {
+    /// One instance for each project
+    #[default]
+    Project,
+    /// One instance in all
+    User,
+    /// One instance for each stdio client, and one for the shell
+    Session,
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 impl Environment {
@@ -68,7 +110,7 @@ impl Environment {
 impl Hash for Environment {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.cwd.as_os_str().hash(state);
-        self.client.hash(state);
+        self.session.hash(state);
     }
 }
 

@@ -62,6 +62,7 @@ pub enum Code {
     ToolNotFound,
     ResultNotFound,
     PolicyDenied,
+    TrustRequired,
     ConfirmationRequired,
     ConfirmationDeclined,
     ServerLoading,
@@ -80,6 +81,8 @@ pub enum Code {
     LimitExceeded,
     SelectFailed,
     LocalRuntimeUnavailable,
+    /// The caller's sandbox keeps it from having a runtime.
+    RuntimeOutOfReach,
     RuntimeProbeFailed,
     AuthRequired,
     AuthForbidden,
@@ -186,6 +189,12 @@ impl Error {
     /// Sets the next step to a sentence of advice.
     pub fn advice(self, sentence: impl Into<String>) -> Self {
         self.next(Next::Advice(sentence.into()))
+    }
+
+    /// Adds a line to the message.
+    pub fn noting(mut self, sentence: &str) -> Self {
+        self.message = format!("{}\n{sentence}", self.message);
+        self
     }
 
     /// Records how far the failed call got.

@@ -10,7 +10,7 @@ mod request;
 mod result;
 mod state;
 
-pub use caller::{Caller, CallerId, Environment, Restriction, Selector};
+pub use caller::{Caller, CallerId, Environment, Restriction, Scope, Selector, Session};
 pub use delivery::{Delivery, Dispatch};
 pub use error::{Code, Error, Next, Result};
 pub use event::{Event, Events, Question};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Coverage, Error, Output, Result, Safety, Saved, State, Status, Summary};
+use super::{Coverage, Error, Output, Result, Safety, Saved, Scope, State, Status, Summary};
 use crate::json::Json;
 
 /// What a successful request returns.
@@ -307,6 +307,7 @@ pub struct Instances {
 
 /// The state of one instance of a server.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct InstanceRow {
     pub server: String,
     /// The instance's id, which is empty if the server has no instance.
@@ -318,6 +319,13 @@ pub struct InstanceRow {
     /// How many times it has been started.
     pub starts: u32,
     pub calls: u64,
+    pub scope: Option<Scope>,
+    /// The sessions that have called it since it started, separated by spaces.
+    pub users: Option<String>,
+    /// How long it has had no call.
+    pub idle_seconds: Option<u64>,
+    /// The resident megabytes of its process and of all that this has started.
+    pub memory_mb: Option<u64>,
     /// The directory that it runs in, if it is a local process.
     pub directory: Option<String>,
     pub error: Option<String>,
@@ -334,6 +342,10 @@ impl InstanceRow {
             protocol: None,
             starts: 0,
             calls: 0,
+            scope: None,
+            users: None,
+            idle_seconds: None,
+            memory_mb: None,
             directory: None,
             error,
         }

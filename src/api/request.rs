@@ -40,7 +40,9 @@ pub enum Request {
     /// Gives the lines of a server's stderr that follow the position `after`.
     Logs { server: String, after: u64 },
     /// Restarts one instance.
-    Restart(Restart),
+    Restart(Operation),
+    /// Stops a server's instances.
+    Stop(Operation),
 }
 
 /// What a remote caller must be allowed in order to make a request, from least to most.
@@ -98,13 +100,16 @@ impl Request {
             | Self::Tools { .. }
             | Self::ToolPage(_) => Privilege::Look,
             Self::Run(_) | Self::Read { .. } => Privilege::Call,
-            Self::Status { .. } | Self::Logs { .. } | Self::Restart(_) => Privilege::Operate,
+            Self::Status { .. } | Self::Logs { .. } | Self::Restart(_) | Self::Stop(_) => {
+                Privilege::Operate
+            }
         }
     }
 }
 
+/// Which instances to stop or restart.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Restart {
+pub struct Operation {
     pub server: String,
     pub instance: Option<String>,
     pub confirm_non_loopback: bool,

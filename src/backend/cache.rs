@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Once;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,11 +10,53 @@ use crate::catalog::Listing;
 use crate::client::Route;
 use crate::config::{Definition, Paths};
 use crate::json::Json;
-use crate::os::files;
+use crate::os::{self, Stamps, files};
 
+/// How long a listing is relied on if its server does not say. A launcher such as `npx` can fetch
+/// another version without any file of ours changing.
+const LONGEST_LIFE: Duration = Duration::from_secs(24 * 3600);
+
+/// How long a listing can stand in for its server.
+pub struct ShelfLife {
+    pub program: Stamps,
+    until: SystemTime,
+}
+
+impl ShelfLife {
+    /// Begins now, for a listing that `program` gave.
+    pub fn new(program: Stamps, listing: &Listing) -> Self {
+        let life = listing
+            .time_to_live
+            .unwrap_or(LONGEST_LIFE)
+            .min(LONGEST_LIFE);
+        Self {
+            program,
+            until: SystemTime::now() + life,
+        }
+    }
+
+    pub fn is_program_replaced(&self) -> bool {
+        !self.program.are_current()
+    }
+
+    pub fn is_over(&self) -> bool {
+        SystemTime::now() >= self.until || self.is_program_replaced()
+    }
+}
+
+pub struct Cached {
+    pub listing: Listing,
+    /// The route that worked.
+    pub route: Route,
+    pub shelf_life: ShelfLife,
+}
+
+/// The contents of a file in the cache.
 #[derive(Serialize, Deserialize)]
-struct Cached {
+struct Record {
     route: Route,
+    program: u64,
+    until: SystemTime,
     instructions: Option<String>,
     tools: Vec<Json>,
     gap: Option<String>,
@@ -22,27 +64,45 @@ struct Cached {
 }
 
 fn path(paths: &Paths, definition: &Definition) -> PathBuf {
+    // A server may see other files in a sandbox, and offer other tools for that.
+    let folder = if os::is_sandboxed() {
+        "sandboxed-catalogs"
+    } else {
+        "catalogs"
+    };
     paths
         .cache
-        .join("catalogs")
+        .join(folder)
         .join(format!("{}.json", &definition.catalog_key[..32]))
 }
 
-/// Returns the cached listing and the route that worked.
-/// A file that cannot be read counts as absent.
-pub fn load(paths: &Paths, definition: &Definition) -> Option<(Listing, Route)> {
-    let cached: Cached =
-        serde_json::from_str(&std::fs::read_to_string(path(paths, definition)).ok()?).ok()?;
-    Some((
-        Listing {
-            malformed: cached.malformed,
-            ..Listing::new(cached.instructions, cached.tools, cached.gap)
+/// Returns what is cached for a definition. A file that cannot be read counts as absent.
+pub fn load(paths: &Paths, definition: &Definition) -> Option<Cached> {
+    let text = std::fs::read_to_string(path(paths, definition)).ok()?;
+    let record: Record = serde_json::from_str(&text).ok()?;
+    let program = Stamps::of(definition.program_files());
+    let until = if program.fingerprint() == record.program {
+        record.until
+    } else {
+        SystemTime::UNIX_EPOCH
+    };
+    Some(Cached {
+        listing: Listing {
+            malformed: record.malformed,
+            ..Listing::new(record.instructions, record.tools, record.gap)
         },
-        cached.route,
-    ))
+        route: record.route,
+        shelf_life: ShelfLife { program, until },
+    })
 }
 
-pub fn save(paths: &Paths, definition: &Definition, listing: &Listing, route: Route) {
+pub fn save(
+    paths: &Paths,
+    definition: &Definition,
+    listing: &Listing,
+    route: Route,
+    shelf_life: &ShelfLife,
+) {
     // Each edit and each rotated token leaves a file behind.
     static PRUNED: Once = Once::new();
     let path = path(paths, definition);
@@ -54,8 +114,10 @@ pub fn save(paths: &Paths, definition: &Definition, listing: &Listing, route: Ro
             512 << 20,
         )
     });
-    let cached = Json::of(&Cached {
+    let cached = Json::of(&Record {
         route,
+        program: shelf_life.program.fingerprint(),
+        until: shelf_life.until,
         instructions: listing.instructions.clone(),
         tools: listing.definitions(),
         gap: listing.gap.clone(),

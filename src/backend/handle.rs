@@ -1,5 +1,7 @@
 //! What the rest of toolspan holds of a backend: a way to command its task, and its snapshots.
 
+use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +9,7 @@ use rmcp::model::ProtocolVersion;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, timeout_at};
 
-use crate::api::{CallerId, Code, Error, Event, Events, Next, Status};
+use crate::api::{CallerId, Code, Error, Event, Events, Next, Session, Status};
 use crate::catalog::{Listing, Server};
 use crate::client::{Failure, Fault, Log, Outgoing, Pending, Permit, Response};
 use crate::config::Definition;
@@ -38,10 +40,12 @@ pub struct Snapshot {
     pub protocol: Option<ProtocolVersion>,
     pub starts: u32,
     pub calls: u64,
-    /// Whether callers have built up state in it, or are yet to be told that it is gone.
-    pub has_had_state: bool,
-    /// Since when it has been running only to list its tools. It can then be stopped at no loss.
-    pub spare_since: Option<Instant>,
+    /// The directory that its process runs in.
+    pub directory: Option<Arc<Path>>,
+    /// The sessions that have called the current process.
+    pub users: Arc<BTreeSet<Session>>,
+    /// Since when it has been connected without any call in flight.
+    pub idle_since: Option<Instant>,
     /// Whether the config has stopped describing it.
     pub is_retired: bool,
 }
@@ -60,10 +64,20 @@ impl Snapshot {
             protocol: None,
             starts: 0,
             calls: 0,
-            has_had_state: false,
-            spare_since: None,
+            directory: None,
+            users: Arc::default(),
+            idle_since: None,
             is_retired: false,
         }
+    }
+
+    /// Whether a caller could miss it if it were stopped.
+    pub fn holds_state(&self) -> bool {
+        !self.users.is_empty() && !self.is_retired
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(self.status, Status::Loading | Status::Connected)
     }
 }
 
@@ -78,8 +92,6 @@ pub enum Command {
     Describe(Arc<Definition>),
     /// Says that the config no longer describes it. It stops after this grace, unless that changes.
     Retire(Duration),
-    /// Says that it replaces an instance that held state, which its next caller is then told.
-    Succeed,
     /// Stops it. The sender is dropped once its process has ended.
     Stop(Urgency, oneshot::Sender<()>),
 }
@@ -117,8 +129,8 @@ pub struct Call {
 /// A call that the task has written.
 pub struct Written {
     pub pending: Pending,
-    /// Whether the caller is to be told that the backend has lost its state.
-    pub has_lost_state: bool,
+    /// Tells the process or connection that it went to from every other.
+    pub run: u64,
     /// Dropped when the call ends, if other calls wait for that.
     pub _end: Option<oneshot::Sender<()>>,
 }
@@ -127,8 +139,6 @@ pub struct Written {
 pub enum CallEnd {
     NoResponse,
     Responded,
-    /// It got a response, and its caller was told of the lost state.
-    RespondedWithNotice,
 }
 
 /// Tells the task when a call ends, even if that is because its caller has gone.
@@ -272,14 +282,7 @@ impl Backend {
         };
         response.instance = Some(self.id().into());
         guard.end = CallEnd::Responded;
-        if written.has_lost_state && !response.needs_input {
-            guard.end = CallEnd::RespondedWithNotice;
-            response.notices.push(format!(
-                "Server `{}` has been started again since its last call, so any state that it \
-                 held is gone.",
-                self.server
-            ));
-        }
+        response.run = written.run;
         Ok(response)
     }
 

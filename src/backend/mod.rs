@@ -11,10 +11,13 @@ mod pool;
 mod queue;
 mod relisting;
 mod resolved;
+mod sharing;
 mod start;
 mod task;
 mod view;
+mod visits;
 
 pub use files::no_config;
 pub use handle::Backend;
 pub use view::{Local, View};
+pub use visits::Visits;

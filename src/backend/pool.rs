@@ -9,7 +9,7 @@ use tokio_util::task::TaskTracker;
 
 use super::handle::{Backend, Urgency};
 use crate::api::{Code, Result};
-use crate::config::{Definition, Paths};
+use crate::config::{Definition, Paths, Role};
 use crate::limits;
 use crate::sync::lock;
 
@@ -71,37 +71,52 @@ impl Pool {
         lock(&self.live).clone()
     }
 
-    /// Counts a backend as live, and makes room for it if a limit is reached.
-    ///
-    /// Only a backend that has served no call is stopped for that, because any other may hold
-    /// state.
+    /// Returns the live instances of one server.
+    pub fn live_of(&self, server: &str) -> Vec<Arc<Backend>> {
+        let live = lock(&self.live);
+        live.iter()
+            .filter(|backend| backend.server == server)
+            .cloned()
+            .collect()
+    }
+
+    /// Counts a backend as live. If a limit is reached, another that has no call gives way.
     pub fn admit(&self, backend: Arc<Backend>, max_instances: Option<usize>) -> Result<()> {
         let mut live = lock(&self.live);
-        let siblings: Vec<_> = live
-            .iter()
-            .filter(|other| other.server == backend.server)
-            .collect();
-        let crowd = match max_instances {
-            Some(most) if siblings.len() >= most => Some((siblings, most)),
-            _ if live.len() >= limits::LIVE_INSTANCES => {
-                Some((live.iter().collect(), limits::LIVE_INSTANCES))
-            }
-            _ => None,
+        let is_sibling = |other: &&Arc<Backend>| {
+            other.server == backend.server && other.snapshot().definition.role == Role::Serving
         };
-        if let Some((crowd, limit)) = crowd {
-            let spares = crowd
-                .into_iter()
-                .filter(|other| other.snapshot().spare_since.is_some());
-            let Some(spare) = spares
-                .min_by_key(|other| other.snapshot().spare_since)
-                .cloned()
-            else {
-                return Err(Code::LimitExceeded
-                    .because(format!("the limit of {limit} live instances is reached")));
-            };
-            drop(spare.stop(Urgency::AfterCalls));
-            live.retain(|other| other.key != spare.key);
-        }
+        let siblings: Vec<_> = live.iter().filter(is_sibling).collect();
+        let (mut candidates, limit) = match max_instances {
+            // An entry's own limit is meant to keep further callers out, so no state gives way to
+            // it.
+            Some(most) if siblings.len() >= most => (
+                siblings
+                    .into_iter()
+                    .filter(|other| !other.snapshot().holds_state())
+                    .collect(),
+                most,
+            ),
+            _ if live.len() >= limits::LIVE_INSTANCES => {
+                (Vec::from_iter(live.iter()), limits::LIVE_INSTANCES)
+            }
+            _ => {
+                live.push(backend);
+                return Ok(());
+            }
+        };
+        candidates.retain(|other| other.snapshot().idle_since.is_some());
+        // One that holds no state goes first, and then the one that has been idle longest.
+        let order = |other: &&Arc<Backend>| {
+            let snapshot = other.snapshot();
+            (snapshot.holds_state(), snapshot.idle_since)
+        };
+        let Some(leaver) = candidates.into_iter().min_by_key(order).cloned() else {
+            return Err(Code::LimitExceeded
+                .because(format!("the limit of {limit} live instances is reached")));
+        };
+        drop(leaver.stop(Urgency::AfterCalls));
+        live.retain(|other| other.key != leaver.key);
         live.push(backend);
         Ok(())
     }
@@ -111,16 +126,21 @@ impl Pool {
         lock(&self.live).retain(|backend| backend.key != key);
     }
 
-    /// Stops the retired instances that `definition` replaces, and waits for their processes.
-    /// They may hold files or ports that the new one needs.
+    /// Stops the instances that `definition` replaces, and waits for their processes. Those are
+    /// retired, or only listed the tools. They may hold files or ports that the new one needs.
     pub async fn make_way_for(&self, definition: &Definition) {
         drop(self.retiring.lock().await);
-        let mut replaced = self.live();
+        let mut replaced = self.live_of(&definition.server);
         replaced.retain(|backend| {
             let snapshot = backend.snapshot();
-            snapshot.is_retired
-                && backend.server == definition.server
-                && snapshot.definition.directory() == definition.directory()
+            let old = &snapshot.definition;
+            let is_for_same_callers =
+                old.place == definition.place && old.session == definition.session;
+            let only_listed = old.role == Role::Listing
+                && definition.role == Role::Serving
+                && snapshot.idle_since.is_some();
+            backend.key != definition.key
+                && ((snapshot.is_retired && is_for_same_callers) || only_listed)
         });
         join_all(
             replaced

@@ -10,6 +10,7 @@ use super::handle::{Call, Written};
 use crate::api::{CallerId, Code, Error};
 use crate::catalog::Listing;
 use crate::client::{Connection, Failure, Fault, Precaution};
+use crate::id;
 
 /// Calls that are ready together share one write of about this size. More would not be sure to fit
 /// into a pipe, and could then no longer be withdrawn.
@@ -39,11 +40,12 @@ pub struct Conditions<'a> {
     pub listing: &'a Listing,
     /// Whether the server has announced a change since that listing.
     pub is_listing_outdated: bool,
-    pub has_lost_state: bool,
 }
 
 pub struct Queue {
     connection: Arc<Connection>,
+    /// A random number that stands for this connection.
+    run: u64,
     /// The calls in the order in which they came, each with its number.
     calls: VecDeque<(u64, Box<Call>)>,
     last_number: u64,
@@ -58,6 +60,7 @@ impl Queue {
     pub fn new(connection: Arc<Connection>) -> Self {
         Self {
             connection,
+            run: id::fingerprint(id::random(12)),
             calls: VecDeque::new(),
             last_number: 0,
             probed: 0,
@@ -143,7 +146,7 @@ impl Queue {
             }
             let _ = outcome.send(Ok(Written {
                 pending: self.connection.send(&request),
-                has_lost_state: conditions.has_lost_state,
+                run: self.run,
                 _end: self.begin_trial(permit.precaution),
             }));
             count += 1;

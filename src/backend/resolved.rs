@@ -13,9 +13,10 @@ use super::files::ConfigFiles;
 use super::handle::{Backend, Command};
 use super::pool::Pool;
 use super::task;
-use crate::api::{Environment, Result, Selector};
+use crate::api::{Environment, Result, Selector, Session};
 use crate::catalog::Rules;
-use crate::config::project::{self, Rc};
+use crate::config::project::{self, Rc, Trust};
+use crate::config::store::Stored;
 use crate::config::{self, Definition, Resolver, Settings};
 use crate::os::Stamps;
 use crate::sync::{in_background, lock};
@@ -38,6 +39,8 @@ pub struct Resolved {
     /// The policies of the config and of the project.
     pub rules: Rules,
     pub default_selector: Option<Selector>,
+    /// Whether the caller is a shell in a folder that nothing marks as part of a project.
+    pub is_adrift: bool,
     /// In name order.
     pub servers: Vec<Arc<ResolvedServer>>,
 }
@@ -45,34 +48,52 @@ pub struct Resolved {
 #[derive(Clone)]
 pub struct ResolvedServer {
     pub config: Arc<config::Server>,
-    /// What to run. It is `None` for a disabled server, and an error for a broken entry.
-    pub definition: Result<Option<Arc<Definition>>>,
-    backend: Option<Arc<Backend>>,
+    /// The caller's own instance.
+    /// It is `None` for a disabled server, and an error for a broken one.
+    pub own: Result<Option<Instance>>,
+    /// What lists its tools until that has run, if it would run in a project that is not trusted.
+    pub lister: Option<Instance>,
+}
+
+/// A backend, and the definition with which this caller would start it.
+#[derive(Clone)]
+pub struct Instance {
+    pub backend: Arc<Backend>,
+    pub definition: Arc<Definition>,
 }
 
 impl ResolvedServer {
-    /// Fills in an entry, and finds or makes its backend.
+    /// Fills in an entry, and finds or makes its backends.
     fn new(config: &Arc<config::Server>, resolver: &mut Resolver, pool: &Arc<Pool>) -> Self {
-        let definition = resolver
-            .resolve(config)
-            .map(|definition| definition.map(Arc::new));
-        let backend = match &definition {
-            Ok(Some(definition)) => Some(task::backend_for(pool, definition)),
-            _ => None,
+        let instance = |definition: Definition| {
+            let definition = Arc::new(definition);
+            Instance {
+                backend: task::backend_for(pool, &definition),
+                definition,
+            }
+        };
+        let (own, lister) = match resolver.resolve(config) {
+            Ok(Some(found)) => (
+                Ok(Some(instance(found.serving))),
+                found.listing.map(instance),
+            ),
+            Ok(None) => (Ok(None), None),
+            Err(error) => (Err(error), None),
         };
         Self {
             config: config.clone(),
-            definition,
-            backend,
+            own,
+            lister,
         }
     }
 
-    /// Returns its backend, and the definition to start that with, unless it is disabled or broken.
-    pub fn backend(&self) -> Option<(&Arc<Backend>, &Arc<Definition>)> {
-        Some((
-            self.backend.as_ref()?,
-            self.definition.as_ref().ok()?.as_ref()?,
-        ))
+    /// Returns the caller's own instance, unless the server is disabled or broken.
+    pub fn own(&self) -> Option<&Instance> {
+        self.own.as_ref().ok()?.as_ref()
+    }
+
+    fn instances(&self) -> impl Iterator<Item = &Instance> {
+        self.own().into_iter().chain(&self.lister)
     }
 }
 
@@ -90,6 +111,9 @@ impl Resolved {
                 .iter()
                 .map(|root| root.join(project::RC_FILE)),
         );
+        if matches!(environment.session, Session::Shell(_)) {
+            value_stamps.add(&Trust::path(paths));
+        }
         if let Some(old) = old
             && old.settings.message_limit() == message_limit
             && old.value_stamps.are_current()
@@ -106,11 +130,12 @@ impl Resolved {
             message_limit,
             value_stamps,
         )?;
+        resolver.is_project_trusted = project::is_vouched_for(environment, paths)?;
         let mut servers = Vec::new();
         for config in &files.servers {
             let known = unchanged.and_then(|old| old.server(&config.name));
             let server = match known {
-                Some(known) if known.backend.is_some() && known.config.is_same_as(config) => {
+                Some(known) if known.own().is_some() && known.config.is_same_as(config) => {
                     ResolvedServer {
                         config: config.clone(),
                         ..known.clone()
@@ -126,12 +151,20 @@ impl Resolved {
             settings: files.settings.clone(),
             rules: files.rules.clone(),
             default_selector: rc.selector(),
+            is_adrift: matches!(environment.session, Session::Shell(_))
+                && project::marked_root(&environment.cwd).is_none(),
             servers,
         })
     }
 
-    fn backends(&self) -> impl Iterator<Item = (&Arc<Backend>, &Arc<Definition>)> {
-        self.servers.iter().filter_map(|server| server.backend())
+    fn instances(&self) -> impl Iterator<Item = &Instance> {
+        self.servers.iter().flat_map(|server| server.instances())
+    }
+
+    /// Returns the instance with the same backend as `other`.
+    fn counterpart(&self, other: &Instance) -> Option<&Instance> {
+        let mut of_server = self.server(&other.backend.server)?.instances();
+        of_server.find(|own| own.backend.key == other.backend.key)
     }
 
     fn server(&self, name: &str) -> Option<&ResolvedServer> {
@@ -211,12 +244,13 @@ impl Configs {
         let new = Arc::new(in_background(read).await?);
         *emptied_at = None;
         *lock(&slot.latest) = Some(new.clone());
-        for (backend, definition) in new.backends() {
-            let earlier = old
-                .as_ref()
-                .and_then(|old| old.server(&backend.server)?.backend());
-            if earlier.is_none_or(|(_, earlier)| !Arc::ptr_eq(earlier, definition)) {
-                backend.tell(Command::Describe(definition.clone()));
+        for instance in new.instances() {
+            let earlier = old.as_ref().and_then(|old| old.counterpart(instance));
+            if earlier.is_none_or(|earlier| !Arc::ptr_eq(&earlier.definition, &instance.definition))
+            {
+                instance
+                    .backend
+                    .tell(Command::Describe(instance.definition.clone()));
             }
         }
         if let Some(old) = old {
@@ -239,27 +273,36 @@ impl Configs {
             .clone())
     }
 
-    /// Notes the backends that `old` describes and `new` does not, and tells their successors.
+    /// Notes the backends that `old` describes and `new` does not.
     fn note_dropped(&self, old: &Resolved, new: &Resolved) {
         let is_file_empty = old.stamps.has_emptied_file();
-        for (backend, _) in old.backends() {
-            let server = new.server(&backend.server);
-            if let Some((successor, _)) = server.and_then(ResolvedServer::backend) {
-                if successor.key == backend.key {
-                    continue;
-                }
-                if backend.snapshot().has_had_state {
-                    successor.tell(Command::Succeed);
-                }
-            }
-            let is_mistake =
-                is_file_empty || server.is_some_and(|server| server.definition.is_err());
+        for instance in old
+            .instances()
+            .filter(|instance| new.counterpart(instance).is_none())
+        {
+            let name = &instance.backend.server;
+            let server = new.server(name);
+            let is_mistake = is_file_empty || server.is_some_and(|server| server.own.is_err());
             let grace = if is_mistake {
                 GRACE_AFTER_MISTAKE
             } else {
                 GRACE_AFTER_EDIT
             };
-            lock(&self.dropped).push((backend.clone(), grace));
+            let mut backends = vec![instance.backend.clone()];
+            // A removed server may also be running for environments that we no longer remember.
+            if server.is_none() {
+                backends.extend(self.pool.live_of(name));
+            }
+            lock(&self.dropped).extend(backends.into_iter().map(|backend| (backend, grace)));
+        }
+    }
+
+    /// Forgets the config of a session that has ended.
+    pub fn forget(&self, session: &Session) {
+        for slot in self.all_slots() {
+            if slot.environment.session == *session {
+                lock(&self.slots).pop(&slot.environment);
+            }
         }
     }
 
@@ -278,9 +321,9 @@ impl Configs {
             .iter()
             .filter_map(|slot| lock(&slot.latest).clone())
             .collect();
-        let backends = configs.iter().flat_map(|config| config.backends());
-        let described: HashSet<_> = backends
-            .map(|(backend, _)| Arc::as_ptr(backend).addr())
+        let instances = configs.iter().flat_map(|config| config.instances());
+        let described: HashSet<_> = instances
+            .map(|instance| Arc::as_ptr(&instance.backend).addr())
             .collect();
         let dropped = std::mem::take(&mut *lock(&self.dropped));
         for (backend, grace) in dropped {

@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::cache;
+use super::cache::{self, ShelfLife};
 use super::pool::Pool;
 use crate::api::{Code, Error, Result};
 use crate::catalog::Listing;
 use crate::client::{self, Connection, Dialer, Fault, Log, Route};
 use crate::config::{Definition, Launch};
 use crate::jsonrpc::meta;
+use crate::os::Stamps;
 use crate::sync::in_background;
 
 /// A start that takes longer gives up its launch slot, so that nobody waits for it.
@@ -29,6 +30,8 @@ pub struct Attempt {
     pub route: Option<Route>,
     /// The listing that is known so far.
     pub listing: Option<Arc<Listing>>,
+    /// The server's program, as it was before the process started.
+    pub program: Stamps,
 }
 
 pub enum Started {
@@ -36,6 +39,7 @@ pub enum Started {
         connection: Arc<Connection>,
         route: Route,
         listing: Arc<Listing>,
+        shelf_life: ShelfLife,
     },
     /// The server turned out to be this very toolspan.
     Itself,
@@ -44,6 +48,12 @@ pub enum Started {
 impl Attempt {
     /// Connects and lists the tools.
     pub async fn start(mut self, slot: OwnedSemaphorePermit) -> Result<Started> {
+        let definition = self.definition.clone();
+        let (vetted, program) =
+            in_background(move || (definition.vetted(), Stamps::of(definition.program_files())))
+                .await;
+        self.definition = vetted?.into();
+        self.program = program;
         let log_start = self.log.end();
         let (connection, route) = self
             .connect(slot)
@@ -57,20 +67,19 @@ impl Attempt {
         if fingerprint.is_some_and(|theirs| *theirs == self.pool.paths.fingerprint()) {
             return Ok(Started::Itself);
         }
-        // The cached route may be wrong even where the cached tools are right.
-        let is_route_new = self.route.replace(route) != Some(route);
+        self.route = Some(route);
         let listing =
             match client::list_tools(&connection, self.definition.connection_timeout).await {
                 Ok(listing) => listing,
                 Err(fault @ Fault::Rpc { .. }) => self.in_doubt(&fault).await,
                 Err(fault) => return Err(self.explain(&fault, log_start)),
             };
-        if is_route_new {
-            self.listing = None;
-        }
+        // It is cached even if it is unchanged, which renews its shelf life.
+        self.listing = None;
         Ok(Started::Connected {
             connection,
             route,
+            shelf_life: ShelfLife::new(self.program.clone(), &listing),
             listing: self.keep(listing).await,
         })
     }
@@ -124,7 +133,14 @@ impl Attempt {
                 return known;
             }
             if let Some(route) = self.route {
-                cache::save(&self.pool.paths, &self.definition, &listing, route);
+                let shelf_life = ShelfLife::new(self.program, &listing);
+                cache::save(
+                    &self.pool.paths,
+                    &self.definition,
+                    &listing,
+                    route,
+                    &shelf_life,
+                );
             }
             Arc::new(listing)
         })

@@ -1,6 +1,8 @@
 //! The task that owns one backend: its phase, its connection, its listing and its calls.
 
+use std::collections::BTreeSet;
 use std::future::pending;
+use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -10,23 +12,24 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::cache;
+use super::cache::{self, ShelfLife};
 use super::handle::{Backend, Call, CallEnd, Command, Snapshot, Urgency, Want};
 use super::pool::Pool;
 use super::queue::{Check, Conditions, Queue};
 use super::relisting::Relisting;
 use super::start::{Attempt, Started};
-use crate::api::{CallerId, Code, Error, Result, Status};
+use crate::api::{CallerId, Code, Error, Result, Session, Status};
 use crate::catalog::Listing;
 use crate::client::{Connection, Failure, Fault, Log, Route};
 use crate::config::{Definition, Launch};
 use crate::limits;
+use crate::os::{Generation, Stamps};
 use crate::sync::in_background;
 
 /// How long a request waits for a listing that is on its way.
 const LISTING_WAIT: Duration = Duration::from_secs(5);
 /// How old an HTTP server's listing may get. Such a server can be replaced without a word.
-pub const LISTING_AGE: Duration = Duration::from_secs(60);
+const LISTING_AGE: Duration = Duration::from_secs(60);
 /// How many crashes in a row, with no answered call between them, delay the next start.
 const CRASH_LOOP: u32 = 3;
 
@@ -53,8 +56,9 @@ pub fn backend_for(pool: &Arc<Pool>, definition: &Arc<Definition>) -> Arc<Backen
             starts: 0,
             calls: 0,
             failures: 0,
-            has_state: false,
-            has_lost_state: false,
+            users: Arc::default(),
+            directory: None,
+            shelf_life: None,
         };
         tokio::spawn(task.run(receiver));
         backend
@@ -83,10 +87,12 @@ struct Task {
     calls: u64,
     /// The crashes and failed starts since the last answered call.
     failures: u32,
-    /// Whether the current process has answered a call, and so may hold state.
-    has_state: bool,
-    /// Whether a caller is yet to be told that earlier state is gone.
-    has_lost_state: bool,
+    /// The sessions that have called the current process, and so may have state in it.
+    users: Arc<BTreeSet<Session>>,
+    /// Where the current process runs, and which directory was at that path when it started.
+    directory: Option<(Arc<Path>, Generation)>,
+    /// How long `listing` can be relied on while nothing is running.
+    shelf_life: Option<ShelfLife>,
 }
 
 enum Phase {
@@ -222,6 +228,7 @@ impl Task {
             Command::CallEnded(caller, end) => self.note_call_end(caller, end),
             Command::Want(want, definition, _done) => {
                 self.read_cache().await;
+                self.drop_outdated_listing();
                 self.grant(want, definition);
                 self.publish();
             }
@@ -229,7 +236,11 @@ impl Task {
                 if let Phase::Ready(ready) = &self.phase {
                     ready.connection.set_message_limit(definition.message_limit);
                 }
-                self.definition = definition;
+                // A start that is waiting for its turn keeps the definition of whoever asked for
+                // it.
+                if !matches!(self.phase, Phase::Queued { .. }) {
+                    self.definition = definition;
+                }
                 self.retire_at = None;
             }
             Command::Retire(grace) => {
@@ -237,7 +248,6 @@ impl Task {
                     self.retire_at = Some(Instant::now() + grace);
                 }
             }
-            Command::Succeed => self.has_lost_state |= !self.is_running(),
             Command::Stop(urgency, done) => self.stop_on_request(urgency, done),
         }
     }
@@ -267,15 +277,28 @@ impl Task {
         let caller = call.permit.caller.id();
         let in_flight = self.calls_in_flight.entry(caller).or_default();
         *in_flight += 1;
+        let in_flight = *in_flight;
+        let is_misplaced = self
+            .directory
+            .as_ref()
+            .is_some_and(|(_, same)| !same.holds());
+        if is_misplaced {
+            // Its directory has been moved away, and the caller means the one that is there now.
+            return drop(self.disconnect());
+        }
         // Without a connection the call is dropped, which sends it back to the gate.
         let Phase::Ready(ready) = &mut self.phase else {
             return;
         };
-        let (limit, unit) = if *in_flight > limits::CALLS_PER_BACKEND {
+        let (limit, unit) = if in_flight > limits::CALLS_PER_BACKEND {
             (limits::CALLS_PER_BACKEND, "calls in flight")
         } else if ready.queue.bytes_of(caller) >= limits::QUEUED_BYTES {
             (limits::QUEUED_BYTES, "bytes that it has not read yet")
         } else {
+            let session = &call.permit.caller.environment.session;
+            if !self.users.contains(session) {
+                Arc::make_mut(&mut self.users).insert(session.clone());
+            }
             return ready.queue.push(call);
         };
         let error = Error::too_large(
@@ -294,7 +317,6 @@ impl Task {
         let conditions = Conditions {
             listing,
             is_listing_outdated: ready.relisting.is_outdated(),
-            has_lost_state: self.has_lost_state,
         };
         let written = ready.queue.write(&conditions);
         if written > 0 {
@@ -366,15 +388,6 @@ impl Task {
             return;
         }
         self.failures = 0;
-        if end == CallEnd::RespondedWithNotice {
-            self.has_lost_state = false;
-        }
-        // A process can respond and end before the task hears of the response.
-        if matches!(self.phase, Phase::Ready(_)) {
-            self.has_state = true;
-        } else {
-            self.has_lost_state = true;
-        }
     }
 
     fn grant(&mut self, want: Want, definition: Arc<Definition>) {
@@ -403,6 +416,13 @@ impl Task {
             .listing
             .as_ref()
             .is_some_and(|listing| listing.tools.is_empty());
+        let time_to_live = self
+            .listing
+            .as_ref()
+            .and_then(|listing| listing.time_to_live);
+        if let Some(time_to_live) = time_to_live {
+            self.with_relisting(|relisting| relisting.request(time_to_live));
+        }
         if broke_off && is_empty {
             self.with_relisting(|relisting| relisting.request(Duration::from_secs(1)));
         } else if broke_off || matches!(definition.launch, Launch::Web(_)) {
@@ -410,6 +430,25 @@ impl Task {
         }
         if self.listing.is_none() || broke_off || matches!(self.phase, Phase::Failed { .. }) {
             self.start_if_allowed(definition, retry_after);
+        }
+    }
+
+    /// Forgets a listing that may no longer be what the server would give, so that it is asked
+    /// again.
+    /// A process that callers have used keeps running, and its listing stays true of it.
+    fn drop_outdated_listing(&mut self) {
+        let Some(shelf_life) = &self.shelf_life else {
+            return;
+        };
+        let is_outdated = match self.phase {
+            Phase::Idle => shelf_life.is_over(),
+            Phase::Ready(_) => self.users.is_empty() && shelf_life.is_program_replaced(),
+            _ => false,
+        };
+        if is_outdated {
+            self.stop();
+            self.listing = None;
+            self.shelf_life = None;
         }
     }
 
@@ -426,11 +465,10 @@ impl Task {
         let _turn = self.pool.cache_reads.acquire().await;
         let paths = self.pool.paths.clone();
         let definition = self.definition.clone();
-        if let Some((listing, route)) =
-            in_background(move || cache::load(&paths, &definition)).await
-        {
-            self.listing = Some(listing.into());
-            self.route = Some(route);
+        if let Some(cached) = in_background(move || cache::load(&paths, &definition)).await {
+            self.listing = Some(cached.listing.into());
+            self.route = Some(cached.route);
+            self.shelf_life = Some(cached.shelf_life);
         }
     }
 
@@ -442,6 +480,10 @@ impl Task {
             // A login can happen at any moment, so there is no back-off for one.
             Phase::Failed { error, at } if error.code == Code::ServerAwaitingOauth => {
                 at.elapsed() >= retry_after
+            }
+            // Nothing was started, and this caller may trust the project or have just done so.
+            Phase::Failed { error, at } if error.code == Code::TrustRequired => {
+                definition.exposure.is_none() || at.elapsed() >= retry_after
             }
             Phase::Failed { at, .. } => at.elapsed() >= retry_after.max(self.back_off()),
             Phase::Queued { .. } | Phase::Starting { .. } | Phase::Ready(_) | Phase::Skipped => {
@@ -491,6 +533,10 @@ impl Task {
             return self.fail(error);
         }
         self.starts += 1;
+        self.directory = self
+            .definition
+            .directory()
+            .map(|path| (path.into(), Generation::new(Stamps::of([path.into()]))));
         self.phase = Phase::Starting {
             since: Instant::now(),
             start: self.attempt().start(slot).boxed(),
@@ -504,6 +550,11 @@ impl Task {
             log: self.log.clone(),
             route: self.route,
             listing: self.listing.clone(),
+            program: self
+                .shelf_life
+                .as_ref()
+                .map(|known| known.program.clone())
+                .unwrap_or_default(),
         }
     }
 
@@ -513,6 +564,7 @@ impl Task {
             connection,
             route,
             listing,
+            shelf_life,
         } = started
         else {
             tracing::warn!(server, "skipped, because it is this toolspan itself");
@@ -530,6 +582,7 @@ impl Task {
         connection.set_message_limit(self.definition.message_limit);
         self.route = Some(route);
         self.listing = Some(listing);
+        self.shelf_life = Some(shelf_life);
         self.last_used = Instant::now();
         self.phase = Phase::Ready(Ready::new(connection));
     }
@@ -544,7 +597,9 @@ impl Task {
         );
         self.log.note(&format!("unavailable: {cause}"));
         self.disconnect();
-        self.failures += 1;
+        if error.code != Code::TrustRequired {
+            self.failures += 1;
+        }
         self.phase = Phase::Failed {
             error,
             at: Instant::now(),
@@ -600,7 +655,8 @@ impl Task {
     /// Calls that were written hold the connection, which ends with the last of them.
     fn disconnect(&mut self) -> Option<Arc<Connection>> {
         self.pool.release(&self.definition.key);
-        self.has_lost_state |= std::mem::take(&mut self.has_state);
+        self.users = Arc::default();
+        self.directory = None;
         match std::mem::replace(&mut self.phase, Phase::Idle) {
             Phase::Ready(ready) => Some(ready.connection),
             _ => None,
@@ -659,7 +715,8 @@ impl Task {
             listing: self.listing.clone(),
             starts: self.starts,
             calls: self.calls,
-            has_had_state: self.has_state || self.has_lost_state,
+            directory: self.directory.as_ref().map(|(path, _)| path.clone()),
+            users: self.users.clone(),
             is_retired: self.retire_at.is_some(),
             ..Snapshot::idle(&self.definition)
         };
@@ -678,14 +735,15 @@ impl Task {
                     .awaited_since()
                     .map(|since| since + LISTING_WAIT);
                 snapshot.pid = ready.connection.pid();
-                let is_whole = self
+                let is_lasting = self
                     .listing
                     .as_ref()
-                    .is_some_and(|listing| !listing.broke_off());
-                snapshot.has_settled_listing = is_whole && snapshot.pid.is_some();
+                    .is_some_and(|listing| !listing.broke_off() && listing.time_to_live.is_none());
+                snapshot.has_settled_listing =
+                    is_lasting && snapshot.pid.is_some() && !self.users.is_empty();
                 snapshot.protocol = Some(ready.connection.server.protocol_version.clone());
-                if !self.has_state && self.calls_in_flight.is_empty() {
-                    snapshot.spare_since = Some(self.last_used);
+                if self.calls_in_flight.is_empty() {
+                    snapshot.idle_since = Some(self.last_used);
                 }
             }
             Phase::Failed { error, .. } => {

@@ -10,22 +10,28 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::handle::{Backend, Want};
+use super::handle::{Backend, Urgency, Want};
 use super::pool::Pool;
-use super::resolved::{Configs, Resolved, ResolvedServer};
-use super::task::LISTING_AGE;
-use crate::api::{Caller, Code, Error, Events, Next, Result, Selector, ServerType, State, Status};
+use super::resolved::{Configs, Instance, Resolved, ResolvedServer};
+use super::sharing;
+use crate::api::{
+    Caller, Code, Error, Events, Next, Result, Selector, ServerType, Session, Status,
+};
 use crate::catalog::{Catalog, Listing, Need, Rules, Server};
 use crate::config::presets::{Preset, Presets};
 use crate::config::store::Stored;
 use crate::config::tokens::Tokens;
-use crate::config::{Definition, Entry, Paths, Settings};
+use crate::config::{Definition, Entry, Paths, Role, Settings};
 use crate::os::Generation;
 use crate::sync::{in_background, lock};
 
 const KEPT_VIEWS: NonZero<usize> = NonZero::new(256).unwrap();
 /// A request about all servers tries a failed one again this rarely.
 const RETRY_TIME: Duration = Duration::from_secs(60);
+
+/// How long the catalog of all servers is reused, for each server in it. Making it again asks every
+/// backend whether its listing still holds, and this keeps that to a small part of the time.
+const REUSE_TIME: Duration = Duration::from_micros(500);
 
 /// The backends of this process, and the views of its recent callers.
 pub struct Local {
@@ -60,6 +66,16 @@ impl Local {
         Ok(view)
     }
 
+    /// Stops the instances that were kept for a session alone, and forgets it.
+    pub fn end_session(&self, session: &Session) {
+        for backend in self.pool.live() {
+            if backend.snapshot().definition.session.as_ref() == Some(session) {
+                drop(backend.stop(Urgency::AfterCalls));
+            }
+        }
+        self.configs.forget(session);
+    }
+
     pub fn live_count(&self) -> usize {
         self.pool.live().len()
     }
@@ -76,11 +92,23 @@ pub struct View {
     /// The files that all of this was read from. It holds for as long as they are unchanged.
     pub generation: Arc<Generation>,
     pool: Arc<Pool>,
+    /// Whether the caller may use an instance that is kept for a folder above its own.
+    is_adrift: bool,
     /// The visible servers, in name order.
     servers: Vec<Arc<ResolvedServer>>,
     narrowed: Mutex<FxHashMap<String, Narrowed>>,
     /// The catalog of all servers. It is reused, so that a warm search costs nothing per server.
     whole: Mutex<Option<WholeCatalog>>,
+}
+
+/// Why a request turns to a server. That decides which of its instances is meant.
+#[derive(Clone, Copy)]
+enum Purpose {
+    Calling,
+    /// It wants the tools, and must start nothing in a project that is not trusted.
+    Looking,
+    /// Like `Looking`, but it wants to hear of any start that has failed.
+    Waiting,
 }
 
 /// A backend's listing, and the part of it that the view shows.
@@ -132,6 +160,7 @@ impl View {
             settings: resolved.settings.clone(),
             generation: Generation::new(stamps).into(),
             pool,
+            is_adrift: resolved.is_adrift,
             servers,
             narrowed: Mutex::default(),
             whole: Mutex::default(),
@@ -141,22 +170,85 @@ impl View {
     /// Returns the entry of a visible server that is neither disabled nor broken.
     pub fn entry(&self, name: &str) -> Option<&Entry> {
         let server = self.server(name)?;
-        server.backend()?;
+        server.own()?;
         server.config.entry.as_ref().ok()
     }
 
-    /// Returns the caller's own backend for a server, or why there is none.
-    pub fn backend(&self, name: &str) -> Result<(&Arc<Backend>, &Arc<Definition>)> {
+    /// Returns the instance that takes the caller's calls to a server, or why there is none.
+    pub fn serving(&self, name: &str) -> Result<Instance> {
+        self.instance_for(name, Purpose::Calling)
+    }
+
+    /// Returns the definition of the caller's own instance, even while it borrows another.
+    pub fn own_definition(&self, name: &str) -> Option<&Definition> {
+        Some(&self.server(name)?.own()?.definition)
+    }
+
+    /// Returns the instance from which the caller learns a server's tools.
+    pub fn listing(&self, name: &str) -> Result<Instance> {
+        self.instance_for(name, Purpose::Looking)
+    }
+
+    fn instance_for(&self, name: &str, purpose: Purpose) -> Result<Instance> {
         let Some(server) = self.server(name) else {
             return Err(Code::ServerNotFound
                 .because(format!("There is no server `{name}`."))
                 .next(Next::ListServers));
         };
-        server.backend().ok_or_else(|| describe(server).refusal())
+        self.choose(server, purpose)
+            .ok_or_else(|| self.describe(server, purpose).refusal())
+    }
+
+    /// Chooses among a server's instances. Returns `None` if it is disabled or broken.
+    fn choose(&self, server: &ResolvedServer, purpose: Purpose) -> Option<Instance> {
+        let own = server.own()?;
+        let (is_running, knows_tools, error) = {
+            let snapshot = own.backend.snapshot();
+            let is_listed = snapshot
+                .listing
+                .as_ref()
+                .is_some_and(|listing| !listing.broke_off());
+            (
+                snapshot.is_running(),
+                is_listed,
+                snapshot.error.as_ref().map(|error| error.code),
+            )
+        };
+        if is_running {
+            return Some(own.clone());
+        }
+        if self.is_adrift
+            && let Some(above) = sharing::running_above(&self.pool, &own.definition)
+        {
+            return Some(above);
+        }
+        let can_speak_for_itself = match (purpose, error) {
+            (Purpose::Calling, _) | (Purpose::Waiting, Some(_)) => true,
+            (_, Some(code)) => code != Code::TrustRequired,
+            (_, None) => knows_tools,
+        };
+        match &server.lister {
+            Some(lister) if !can_speak_for_itself => Some(lister.clone()),
+            _ => Some(own.clone()),
+        }
+    }
+
+    /// Returns the instance to ask for a server's tools. That depends on whether they are cached.
+    async fn to_ask(&self, server: &ResolvedServer) -> Option<Instance> {
+        let own = server.own()?;
+        if server.lister.is_some() && !own.backend.snapshot().has_settled_listing {
+            own.backend.want(Want::CachedTools, &own.definition).await;
+        }
+        self.choose(server, Purpose::Looking)
+    }
+
+    /// Suggests `scope: user`, if a server's complaint looks like a clash with another instance.
+    pub fn advice_on_lock(&self, instance: &Instance, complaint: &str) -> Option<String> {
+        sharing::advice_on_lock(&self.pool, &instance.definition, complaint)
     }
 
     /// Returns the backend with this key, if it is an instance of a visible server.
-    pub fn instance(&self, key: &str) -> Option<Arc<Backend>> {
+    pub fn backend(&self, key: &str) -> Option<Arc<Backend>> {
         self.pool
             .get(key)
             .filter(|backend| self.entry(&backend.server).is_some())
@@ -164,10 +256,9 @@ impl View {
 
     /// Returns the caller's own backend for a server, and any that run for other environments.
     pub fn instances_of(&self, name: &str) -> Vec<Arc<Backend>> {
-        let mut all = self.pool.live();
-        all.retain(|backend| backend.server == name);
-        if let Ok((own, _)) = self.backend(name) {
-            all.push(own.clone());
+        let mut all = self.pool.live_of(name);
+        if let Ok(own) = self.serving(name) {
+            all.push(own.backend);
         }
         all.sort_by(|a, b| a.key.cmp(&b.key));
         all.dedup_by(|a, b| a.key == b.key);
@@ -181,8 +272,8 @@ impl View {
 
     /// Starts a server, unless it is running or backing off.
     pub async fn start(&self, name: &str) {
-        if let Ok((backend, definition)) = self.backend(name) {
-            backend.connect(definition).await;
+        if let Ok(own) = self.serving(name) {
+            own.backend.connect(&own.definition).await;
         }
     }
 
@@ -203,10 +294,14 @@ impl View {
         let Some(server) = self.server(name) else {
             return Catalog::new(Vec::new()).into();
         };
-        if let Some((backend, definition)) = server.backend() {
-            find_tools(backend, definition, need, events).await;
+        let (instance, purpose) = match need {
+            Need::Call(_) => (self.choose(server, Purpose::Calling), Purpose::Calling),
+            _ => (self.to_ask(server).await, Purpose::Looking),
+        };
+        if let Some(instance) = instance {
+            find_tools(&instance, need, events).await;
         }
-        self.narrow(vec![describe(server)]).await
+        self.narrow(vec![self.describe(server, purpose)]).await
     }
 
     async fn whole_catalog(self: &Arc<Self>, need: Need<'_>, events: &Events) -> Arc<Catalog> {
@@ -215,7 +310,7 @@ impl View {
                 let states = self
                     .servers
                     .iter()
-                    .map(|server| Server::of_state(describe(server).state));
+                    .map(|server| Server::of_state(self.describe(server, Purpose::Waiting).state));
                 return Catalog::new(states.collect()).into();
             }
             Need::Known => Want::CachedTools,
@@ -229,31 +324,35 @@ impl View {
         };
         if let Some(whole) = &*lock(&self.whole)
             && whole.changes == *self.pool.changes.borrow()
-            && whole.made_at.elapsed() < LISTING_AGE / 4
+            && whole.made_at.elapsed() < REUSE_TIME * self.servers.len() as u32
+            && !matches!(need, Need::Known)
         {
             return whole.catalog.clone();
         }
-        let backends: Vec<_> = self
-            .servers
-            .iter()
-            .filter_map(|server| server.backend())
-            .collect();
-        join_all(
-            backends
-                .iter()
-                .map(|(backend, definition)| backend.want(want, definition)),
-        )
-        .await;
+        let ask = async |server| {
+            let instance = self.to_ask(server).await?;
+            if !instance.backend.snapshot().has_settled_listing {
+                instance.backend.want(want, &instance.definition).await;
+            }
+            Some(instance)
+        };
+        let instances = join_all(self.servers.iter().map(|server| ask(server))).await;
         let needs_everything = matches!(need, Need::Everything);
         if needs_everything {
-            for (backend, _) in backends {
-                backend.listed(events).await;
+            for instance in instances.into_iter().flatten() {
+                instance.backend.listed(events).await;
             }
         }
         let changes = *self.pool.changes.borrow();
-        let catalog = self
-            .narrow(self.servers.iter().map(|server| describe(server)).collect())
-            .await;
+        let purpose = match need {
+            Need::Known => Purpose::Waiting,
+            _ => Purpose::Looking,
+        };
+        let servers = self
+            .servers
+            .iter()
+            .map(|server| self.describe(server, purpose));
+        let catalog = self.narrow(servers.collect()).await;
         if needs_everything {
             *lock(&self.whole) = Some(WholeCatalog {
                 catalog: catalog.clone(),
@@ -297,6 +396,68 @@ impl View {
         .await
     }
 
+    /// Describes a server as it is now, with its whole listing.
+    fn describe(&self, server: &ResolvedServer, purpose: Purpose) -> Server {
+        let config = &server.config;
+        let mut described = match (self.choose(server, purpose), &server.own) {
+            (Some(instance), _) => self.describe_instance(&instance),
+            (None, Err(error)) => Server {
+                cause: Some(Error {
+                    code: Code::ServerUnavailable,
+                    ..error.clone()
+                }),
+                ..Server::unlisted(&config.name, Status::Failed, Some(error.message.clone()))
+            },
+            (None, Ok(_)) => Server::unlisted(&config.name, Status::Disabled, None),
+        };
+        let state = &mut described.state;
+        state.r#type = config.kind;
+        state.load_tracked =
+            config.kind == ServerType::External && state.status != Status::Disabled;
+        state.available |= state.status == Status::Idle && described.listing.is_some();
+        described.tags.clone_from(&config.tags);
+        described
+    }
+
+    fn describe_instance(&self, instance: &Instance) -> Server {
+        let (mut status, mut cause, listing) = {
+            let snapshot = instance.backend.snapshot();
+            (
+                snapshot.status,
+                snapshot.error.clone(),
+                snapshot.listing.clone(),
+            )
+        };
+        let mut caveat = None;
+        if instance.definition.role == Role::Listing {
+            // The instance that would take a call is not running.
+            if status == Status::Connected {
+                status = Status::Idle;
+            }
+            if sharing::lists_otherwise_elsewhere(&self.pool, instance) {
+                caveat = Some(
+                    "its tools depend on the folder, and it lists them here only after `toolspan trust`",
+                );
+            }
+            if let Some(error) = cause.take_if(|error| error.next.is_none()) {
+                let note = "To list its tools, it was started outside this untrusted project. A call starts it inside.";
+                cause = Some(error.noting(note));
+            }
+        }
+        if let Some(error) = &mut cause
+            && let Some(advice) = self.advice_on_lock(instance, &error.message)
+        {
+            error.next = Some(Next::Advice(advice));
+        }
+        let message = cause.as_ref().map(|cause| cause.message.clone());
+        Server {
+            listing,
+            cause,
+            caveat,
+            ..Server::unlisted(&instance.backend.server, status, message)
+        }
+    }
+
     fn server(&self, name: &str) -> Option<&ResolvedServer> {
         let at = self
             .servers
@@ -306,12 +467,11 @@ impl View {
 }
 
 /// Has one backend get the tools that `need` names, and waits for a listing that is on its way.
-async fn find_tools(
-    backend: &Backend,
-    definition: &Arc<Definition>,
-    need: Need<'_>,
-    events: &Events,
-) {
+async fn find_tools(instance: &Instance, need: Need<'_>, events: &Events) {
+    let Instance {
+        backend,
+        definition,
+    } = instance;
     let status = backend.snapshot().status;
     if !matches!(need, Need::Call(_)) {
         if !backend.snapshot().has_settled_listing {
@@ -332,43 +492,4 @@ async fn find_tools(
         backend.want(Want::NewerTools, definition).await;
     }
     backend.listed(events).await;
-}
-
-/// Describes a server as it is now, with its whole listing.
-fn describe(server: &ResolvedServer) -> Server {
-    let (status, cause, listing) = match (server.backend(), &server.definition) {
-        (Some((backend, _)), _) => {
-            let snapshot = backend.snapshot();
-            (
-                snapshot.status,
-                snapshot.error.clone(),
-                snapshot.listing.clone(),
-            )
-        }
-        (None, Err(error)) => (
-            Status::Failed,
-            Some(Error {
-                code: Code::ServerUnavailable,
-                ..error.clone()
-            }),
-            None,
-        ),
-        (None, Ok(_)) => (Status::Disabled, None, None),
-    };
-    let config = &server.config;
-    let state = State {
-        server: config.name.clone(),
-        r#type: config.kind,
-        status,
-        available: status == Status::Connected || (status == Status::Idle && listing.is_some()),
-        load_tracked: config.kind == ServerType::External && status != Status::Disabled,
-        error: cause.as_ref().map(|cause| cause.message.clone()),
-    };
-    Server {
-        state,
-        tags: config.tags.clone(),
-        listing,
-        reported: None,
-        cause,
-    }
 }

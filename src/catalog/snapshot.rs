@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use super::Tool;
 use crate::api::{Code, Coverage, Error, Gap, Next, ServerType, State, Status, Summary};
@@ -24,6 +25,10 @@ impl Tools {
             self.fingerprint = id::fingerprint((self.fingerprint, tool.fingerprint));
             self.list.push(tool);
         }
+    }
+
+    pub fn are_same_as(&self, other: &Self) -> bool {
+        self.fingerprint == other.fingerprint
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<Tool>> {
@@ -58,6 +63,8 @@ pub struct Listing {
     pub malformed: Option<String>,
     /// Whether these are the tools from before, because the server has since failed to list any.
     pub is_in_doubt: bool,
+    /// How long the server says that it stays true.
+    pub time_to_live: Option<Duration>,
 }
 
 impl Listing {
@@ -88,6 +95,7 @@ impl Listing {
             malformed: (!malformed.is_empty())
                 .then(|| text::clip(&malformed.join("; "), 300).into()),
             is_in_doubt: false,
+            time_to_live: None,
         }
     }
 
@@ -106,7 +114,7 @@ impl Listing {
     }
 
     pub fn is_same_as(&self, other: &Self) -> bool {
-        self.tools.fingerprint == other.tools.fingerprint
+        self.tools.are_same_as(&other.tools)
             && self.is_in_doubt == other.is_in_doubt
             && self.instructions == other.instructions
             && self.what_is_missing() == other.what_is_missing()
@@ -131,6 +139,8 @@ pub struct Server {
     pub reported: Option<Summary>,
     /// Why it failed, where more is known than the message in `state`.
     pub cause: Option<Error>,
+    /// Why its listing may not be the one that a call would meet.
+    pub caveat: Option<&'static str>,
 }
 
 impl Server {
@@ -141,6 +151,7 @@ impl Server {
             listing: None,
             reported: None,
             cause: None,
+            caveat: None,
         }
     }
 
@@ -223,7 +234,10 @@ impl Server {
                 .error
                 .clone()
                 .unwrap_or_else(|| "not available".into()),
-            (_, listing) => listing.as_ref()?.what_is_missing()?,
+            (_, listing) => listing
+                .as_ref()?
+                .what_is_missing()
+                .or(self.caveat.map(Into::into))?,
         };
         Some(Gap {
             server: self.name().into(),

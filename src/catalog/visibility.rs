@@ -90,6 +90,7 @@ impl Rules {
                 .collect(),
             gap: listing.gap.clone(),
             is_in_doubt: listing.is_in_doubt,
+            time_to_live: listing.time_to_live,
             // A malformed tool cannot be held against the rules, so its name might be a hidden one.
             malformed: if may_hide {
                 None

@@ -4,9 +4,12 @@ use std::cell::OnceCell;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::console;
 use super::dialogue::Dialogue;
 use super::shared::SharedArgs;
-use crate::api::{Caller, Code, Delivery, Event, Reply, Report, Request, Restriction, Result};
+use crate::api::{
+    Caller, Code, Delivery, Error, Event, Reply, Report, Request, Restriction, Result,
+};
 use crate::backend::no_config;
 use crate::config::store::Stored;
 use crate::config::targets::{LOCAL, Origin, Target, Targets};
@@ -116,7 +119,7 @@ impl Invocation {
         }
         for directory in directories {
             if let Some(target) = discovery::in_directory(&directory, &self.paths)?
-                && connect::status(&self.paths)?.is_none()
+                && !connect::is_running(&self.paths)?
             {
                 return Ok(Some(target));
             }
@@ -135,45 +138,56 @@ impl Invocation {
 
     /// Sends a request to the destination, and shows its progress and questions at the terminal.
     pub fn ask(&self, request: Request) -> Result<Reply> {
-        let route = self.route(&request).map_err(|error| {
-            if request.is_call() {
+        let is_call = request.is_call();
+        self.route(request).map_err(|error| {
+            // An error without a delivery came before the call had reached an engine.
+            if is_call && error.delivery.is_none() {
                 error.delivered(Delivery::NotSent)
             } else {
                 error
             }
-        });
-        match route? {
-            (caller, Some(engine)) => ask_in_process(&engine, caller, request),
-            (caller, None) => {
-                os::exit_on_interrupt();
-                connect::ask(&self.paths, caller, request, &mut Dialogue::default())
+        })
+    }
+
+    fn route(&self, request: Request) -> Result<Reply> {
+        let caller = self.caller()?;
+        if !matches!(self.destination()?, Destination::Runtime) {
+            return self.ask_here(caller, request);
+        }
+        let project_servers = caller.environment.directory().join(project::SERVERS_FILE);
+        // Without a config no runtime is started. A running one knows if the file is being saved.
+        if !self.paths.file.exists()
+            && !project_servers.exists()
+            && !connect::is_running(&self.paths)?
+        {
+            return Err(no_config(&self.paths));
+        }
+        os::exit_on_interrupt();
+        match connect::ask(&self.paths, &caller, &request, &mut Dialogue::default()) {
+            Err(error)
+                if error.code == Code::RuntimeOutOfReach
+                    && error.delivery != Some(Delivery::Unknown) =>
+            {
+                let note = without_runtime(&error);
+                let reply = self
+                    .ask_here(caller, request)
+                    .map_err(|error| error.noting(&note))?;
+                console::note(&format!("toolspan: {note}"));
+                Ok(reply)
             }
+            Err(error) if error.message.contains("(os error") && os::is_sandboxed() => {
+                Err(error.noting("This command runs in a sandbox, which may be the cause."))
+            }
+            reply => reply,
         }
     }
 
-    /// Returns the caller, and the engine that will answer if that is not the runtime's.
-    fn route(&self, request: &Request) -> Result<(Caller, Option<Arc<Engine>>)> {
-        let caller = self.caller()?;
-        match self.destination()? {
-            Destination::Runtime => {
-                let project_servers = caller.environment.directory().join(project::SERVERS_FILE);
-                // Without a config no runtime is started.
-                // A running one knows if the file is being saved.
-                if !self.paths.file.exists()
-                    && !project_servers.exists()
-                    && connect::status(&self.paths)?.is_none()
-                {
-                    return Err(no_config(&self.paths));
-                }
-                return Ok((caller, None));
-            }
-            Destination::InProcess if request.is_call() => {
-                logging::start_for_one_command(&self.paths, Level::from_variable()?)
-            }
-            Destination::InProcess | Destination::Remote(_) => {}
+    /// Answers a request with an engine in this process.
+    fn ask_here(&self, caller: Caller, request: Request) -> Result<Reply> {
+        if request.is_call() && !matches!(self.destination()?, Destination::Remote(_)) {
+            logging::start_for_one_command(&self.paths, Level::from_variable()?);
         }
-        let engine = self.own_engine(&caller)?;
-        Ok((caller, Some(engine)))
+        ask_in_process(&self.own_engine(&caller)?, caller, request)
     }
 
     pub fn report<T: TryFrom<Report>>(&self, request: Request) -> Result<T> {
@@ -246,6 +260,11 @@ impl Invocation {
             place,
         }
     }
+}
+
+/// Says why the servers run in this process, and what follows from that.
+pub fn without_runtime(reason: &Error) -> String {
+    format!("{reason} So it starts the servers itself, and their state ends with it.")
 }
 
 fn path_flag(name: &str, path: &Path) -> [String; 2] {

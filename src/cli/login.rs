@@ -13,7 +13,7 @@ use url::Url;
 
 use super::console;
 use super::invocation::{Destination, Invocation};
-use crate::api::{Code, Error, Request, Restart, Result};
+use crate::api::{Code, Error, Operation, Request, Result};
 use crate::backend::Local;
 use crate::client::{Authorizer, Denied, Endpoint};
 use crate::config::{Launch, OAuth, is_loopback};
@@ -114,7 +114,7 @@ fn authorizer(invocation: &Invocation, name: &str) -> Result<(Arc<Authorizer>, O
         let view = Local::new(invocation.paths.clone())
             .view(&caller, tokio::time::Instant::now())
             .await?;
-        view.backend(name).map(|(_, definition)| definition.clone())
+        view.serving(name).map(|instance| instance.definition)
     })?;
     let not_oauth = |why: &str| {
         Error::usage(format!("Server `{name}` does not use OAuth: {why}."))
@@ -134,8 +134,8 @@ fn authorizer(invocation: &Invocation, name: &str) -> Result<(Arc<Authorizer>, O
 /// Restarts the server if a runtime is running, so that it uses the new tokens. A failed restart is
 /// not an error here: it shows in the server's status.
 fn reconnect(invocation: &Invocation, name: &str) -> Result<()> {
-    if connect::status(&invocation.paths)?.is_some() {
-        let _ = invocation.ask(Request::Restart(Restart {
+    if connect::is_running(&invocation.paths)? {
+        let _ = invocation.ask(Request::Restart(Operation {
             server: name.into(),
             instance: None,
             confirm_non_loopback: false,

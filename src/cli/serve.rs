@@ -5,8 +5,6 @@ mod background;
 mod over_http;
 mod over_stdio;
 
-use std::path::Path;
-
 use args::Transport;
 pub use args::{FaceArgs, ServeArgs};
 pub use background::on_demand;
@@ -15,7 +13,7 @@ pub use over_stdio::stdio;
 use super::console;
 use super::invocation::Invocation;
 use crate::api::{Code, Result};
-use crate::config::Paths;
+use crate::config::{self, Paths};
 use crate::runtime::Info;
 use crate::runtime::connect::{self, Stopped};
 
@@ -33,7 +31,7 @@ pub fn serve(invocation: &Invocation, args: ServeArgs) -> Result<()> {
         background::start(
             paths,
             &background::own_arguments(invocation),
-            Path::new("."),
+            &config::current_environment()?,
         )
     } else {
         over_http::serve(invocation, &args)
@@ -65,7 +63,7 @@ fn restart(paths: &Paths) -> Result<()> {
             serving: Some(serving),
             ..
         }) => {
-            return background::start(paths, &serving.arguments, &serving.directory);
+            return background::start(paths, &serving.arguments, &serving.environment);
         }
         Stopped::Killed(_) => console::note(
             "toolspan: the runtime was not responding, and was killed. If it served HTTP, \

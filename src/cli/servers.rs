@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::invocation::Invocation;
 use super::{complete, console, cost, login, query};
-use crate::api::{Code, Logs, Request, Restart, Result};
+use crate::api::{Code, Instances, Logs, Operation, Request, Result};
 use crate::backend::no_config;
 use crate::config::edit::{self, Change};
 use crate::config::presets::Preset;
@@ -59,20 +59,14 @@ pub enum McpCommand {
         #[arg(long)]
         follow: bool,
     },
-    /// Restart one backend. This interrupts its calls
+    /// Restart your instance of a server. This interrupts its calls
     #[command(
         after_help = "Example:\n  toolspan mcp restart git --context team --confirm-non-loopback"
     )]
-    Restart {
-        #[command(flatten)]
-        server: Named,
-        /// An id from `mcp status`, or its beginning [default: your own instance]
-        #[arg(long, value_name = "ID")]
-        instance: Option<String>,
-        /// Go ahead on a runtime that serves other machines
-        #[arg(long)]
-        confirm_non_loopback: bool,
-    },
+    Restart(OperationArgs),
+    /// Stop all of a server's instances. Their state goes, and the next call starts one again
+    #[command(after_help = "Example:\n  toolspan mcp stop playwright")]
+    Stop(OperationArgs),
     /// Log in to a server that uses OAuth
     #[command(after_help = "Example:\n  toolspan mcp login docs --no-browser")]
     Login {
@@ -100,6 +94,28 @@ pub struct Named {
     name: String,
 }
 
+#[derive(Args)]
+pub struct OperationArgs {
+    #[command(flatten)]
+    server: Named,
+    /// Only the instance with this id from `mcp status`, or with its beginning
+    #[arg(long, value_name = "ID")]
+    instance: Option<String>,
+    /// Go ahead on a runtime that serves other machines
+    #[arg(long)]
+    confirm_non_loopback: bool,
+}
+
+impl From<OperationArgs> for Operation {
+    fn from(args: OperationArgs) -> Self {
+        Self {
+            server: args.server.name,
+            instance: args.instance,
+            confirm_non_loopback: args.confirm_non_loopback,
+        }
+    }
+}
+
 pub fn dispatch(invocation: &Invocation, command: McpCommand) -> Result<()> {
     match command {
         McpCommand::Add(args) => add::add(invocation, &args),
@@ -120,18 +136,12 @@ pub fn dispatch(invocation: &Invocation, command: McpCommand) -> Result<()> {
             query::show(invocation, Request::Status { server: name }, Some(format))
         }
         McpCommand::Logs { server, follow } => logs(invocation, &server.name, follow),
-        McpCommand::Restart {
-            server,
-            instance,
-            confirm_non_loopback,
-        } => {
-            invocation.ask(Request::Restart(Restart {
-                server: server.name.clone(),
-                instance,
-                confirm_non_loopback,
-            }))?;
-            console::print(&format!("Restarted {}.", server.name))
+        McpCommand::Restart(args) => {
+            let name = args.server.name.clone();
+            invocation.ask(Request::Restart(args.into()))?;
+            console::print(&format!("Restarted {name}."))
         }
+        McpCommand::Stop(args) => stop(invocation, args),
         McpCommand::Login { server, no_browser } => {
             let browser = if no_browser {
                 login::Browser::Elsewhere
@@ -143,6 +153,16 @@ pub fn dispatch(invocation: &Invocation, command: McpCommand) -> Result<()> {
         McpCommand::Logout(server) => login::log_out(invocation, &server.name),
         McpCommand::Tokens { format } => cost::compare(invocation, format),
     }
+}
+
+fn stop(invocation: &Invocation, args: OperationArgs) -> Result<()> {
+    let name = args.server.name.clone();
+    let stopped: Instances = invocation.report(Request::Stop(args.into()))?;
+    console::print(&match stopped.instances.len() {
+        0 => format!("{name} is not running."),
+        1 => format!("Stopped {name}."),
+        count => format!("Stopped {count} instances of {name}."),
+    })
 }
 
 /// Edits the entry of the server called `name`. `change` is given the entry's path of keys, and the

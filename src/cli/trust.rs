@@ -1,10 +1,10 @@
-//! `trust`: shows what a project's own servers would run, and asks before allowing them.
+//! `trust`: says what a project could make servers run, and asks before allowing that.
 
 use clap::Args;
 
 use super::invocation::Invocation;
 use super::{console, dialogue};
-use crate::api::{Error, Result};
+use crate::api::Result;
 use crate::config::project::{self, Trust};
 use crate::config::store::Stored;
 use crate::config::{Config, Document, dialect};
@@ -27,21 +27,27 @@ pub fn trust(invocation: &Invocation, args: TrustArgs) -> Result<()> {
             trust.projects.remove(&root);
             Ok(())
         })?;
-        return console::print(&format!("{} is no longer trusted.", path.display()));
+        return console::print(&format!("{} is no longer trusted.", root.display()));
     }
-    let Some(document) = Document::read(&path)? else {
-        return Err(Error::failed(format!("There is no {}.", path.display()))
-            .advice("Run this inside a project that has one."));
-    };
-    // An invalid file is refused before the user is asked about it.
-    Config::from(&document, None)?;
-    console::print(&what_would_run(&document)?)?;
-    dialogue::agree("Trust them?", args.yes)?;
+    let mut digest = String::new();
+    let mut outcome = "Trusted.";
+    console::print(&format!(
+        "Your servers would start in {}, where launchers such as python, npx and uv load code.",
+        root.display()
+    ))?;
+    if let Some(document) = Document::read(&path)? {
+        // An invalid file is refused before the user is asked about it.
+        Config::from(&document, None)?;
+        console::print(&what_would_run(&document)?)?;
+        digest = project::digest(&document);
+        outcome = "Trusted. Its own servers are trusted until the file changes.";
+    }
+    dialogue::agree("Trust this project?", args.yes)?;
     Trust::update(&invocation.paths, |trust| {
-        trust.projects.insert(root, project::digest(&document));
+        trust.projects.insert(root, digest);
         Ok(())
     })?;
-    console::print("Trusted, until the file changes.")
+    console::print(outcome)
 }
 
 /// Lists the file's servers in full. Nothing is masked or summarised, since a variable such as

@@ -14,7 +14,7 @@ use super::inbox::Inbox;
 use super::{Fault, Log};
 use crate::config::{Definition, Process, Secrets};
 use crate::jsonrpc::lines::{Line, LineReader, Outbox, Outflow};
-use crate::os::ProcessTree;
+use crate::os::{self, ProcessTree};
 use crate::sync::in_background;
 
 /// How long a child gets after its stdin closes, and again after SIGTERM.
@@ -49,6 +49,7 @@ impl Child {
         } else {
             Stdio::null()
         });
+        os::set_umask(command.as_std_mut(), definition.umask);
         let spawned = in_background(move || ProcessTree::spawn(&mut command)).await;
         let (mut child, tree) =
             spawned.map_err(|error| Fault::Unreachable(why_not_started(process, &error)))?;

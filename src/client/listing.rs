@@ -12,6 +12,9 @@ use crate::json::{Json, Object};
 use crate::limits;
 use crate::sync::{in_background, in_background_if_large};
 
+/// Many servers give a time to live of zero, which would have them listed for every request.
+const SHORTEST_LIFE: Duration = Duration::from_millis(250);
+
 /// Follows the cursors of a paged list, and ends a list that would go on for ever.
 #[derive(Default)]
 pub struct PageWalk {
@@ -54,6 +57,7 @@ pub async fn list_tools(connection: &Arc<Connection>, timeout: Duration) -> Resu
     let mut params = Object::default();
     let mut tools = Vec::new();
     let mut bytes = 0;
+    let mut lives = Vec::new();
     let gap = loop {
         let number = walk.page_number();
         let request = Outgoing::new(
@@ -78,6 +82,11 @@ pub async fn list_tools(connection: &Arc<Connection>, timeout: Duration) -> Resu
         };
         tools.extend(listed);
         bytes += page.size();
+        lives.extend(
+            page.get("ttlMs")
+                .and_then(Json::decode)
+                .map(Duration::from_millis),
+        );
         if is_partial(&page) {
             break Some("it reports that some of its servers failed to list".into());
         }
@@ -90,7 +99,12 @@ pub async fn list_tools(connection: &Arc<Connection>, timeout: Duration) -> Resu
         params = Object::default().with("cursor", cursor);
     };
     let instructions = connection.server.instructions.clone();
-    Ok(in_background(|| Listing::new(instructions, tools, gap)).await)
+    let listing = in_background(|| Listing::new(instructions, tools, gap)).await;
+    let time_to_live = lives.into_iter().min().map(|life| life.max(SHORTEST_LIFE));
+    Ok(Listing {
+        time_to_live,
+        ..listing
+    })
 }
 
 /// Whether a server that gathers other servers' tools says that it could not list them all.

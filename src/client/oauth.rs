@@ -1,7 +1,6 @@
 //! OAuth for backends, built on rmcp's client. Tokens are renewed silently, and only `mcp login`
 //! ever involves a person.
 
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use rmcp::transport::auth::{AuthorizationCallback, AuthorizationMetadata, OAuthClientConfig};
@@ -145,8 +144,9 @@ impl Authorizer {
         spent: Option<String>,
         challenge: Option<String>,
     ) -> Result<String, Denied> {
-        let key = PathBuf::from(self.key());
-        let _lock = in_background(move || files::lock("refresh", &key)).await?;
+        let activity = format!("refresh-{}", &self.key()[..16]);
+        let file = Credentials::path(&self.paths);
+        let _lock = in_background(move || files::lock(&activity, &file)).await?;
         let stored = self.load().await?;
         // Another call or process may have renewed it while we waited for the lock.
         if let Some(token) = self.held_token()
@@ -157,7 +157,12 @@ impl Authorizer {
         let grant = if self.settings.needs_no_person() {
             self.exchange_client_credentials(challenge).await?
         } else {
-            self.refresh(stored.ok_or(Denied::NeedsLogin)?).await?
+            let old = stored.ok_or(Denied::NeedsLogin)?;
+            // A refresh token may work only once, so first make sure that its successor can be
+            // kept.
+            let this = self.clone();
+            in_background(move || this.change(|_| {})).await?;
+            self.refresh(old).await?
         };
         let token = grant.access_token();
         let this = self.clone();

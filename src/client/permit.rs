@@ -1,16 +1,10 @@
 //! The gate's permission to write one call.
 
 use std::sync::Arc;
-use std::time::Duration;
-
-use tokio::time::Instant;
 
 use crate::api::{Caller, Dispatch};
 use crate::catalog::{Listing, Tool};
 use crate::os::Generation;
-
-/// A call that is written this soon after its policy was checked needs no second check.
-const FRESH: Duration = Duration::from_millis(1);
 
 /// Says that the gate has passed a call, and what that decision rested on.
 ///
@@ -45,7 +39,6 @@ impl Permit {
                 .get(&tool.name)
                 .is_some_and(|now| now.digest == tool.digest)
         };
-        self.tool.as_ref().is_none_or(is_listed)
-            && self.generation.held_after(Instant::now() - FRESH)
+        self.tool.as_ref().is_none_or(is_listed) && self.generation.holds()
     }
 }

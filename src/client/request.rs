@@ -72,6 +72,8 @@ pub struct Response {
     pub notices: Vec<String>,
     /// The instance that responded, where that is known.
     pub instance: Option<String>,
+    /// Tells the backend's process or connection from all earlier and later ones.
+    pub run: u64,
 }
 
 impl Response {
@@ -81,6 +83,7 @@ impl Response {
             needs_input: false,
             notices: Vec::new(),
             instance: None,
+            run: 0,
         }
     }
 }

@@ -1,14 +1,16 @@
 //! An entry with everything filled in for one caller. Equal definitions share one backend instance.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{OAuth, Protocol, Secrets, TransportKind};
-
-pub type Variables = BTreeMap<String, String>;
+use super::launchers::{self, Exposure, Verdict};
+use super::process::{Process, Variables};
+use super::{OAuth, Protocol, Secrets, TransportKind, python};
+use crate::api::{Result, Scope, Session};
+use crate::id;
+use crate::json::Json;
 
 #[derive(Clone, Debug)]
 pub struct Definition {
@@ -24,11 +26,29 @@ pub struct Definition {
     /// instance.
     pub ambient: Variables,
     pub secrets: Secrets,
+    pub scope: Scope,
+    pub role: Role,
+    /// The folder that it is kept for. Only a server with `scope: project` has one.
+    pub place: Option<PathBuf>,
+    /// The session that it is kept for. Only a server with `scope: session` has one.
+    pub session: Option<Session>,
+    pub umask: u32,
+    /// What to check before each start, if it is exposed to a project that is not trusted.
+    pub exposure: Option<Exposure>,
     /// Identifies the instance.
     pub key: String,
-    /// Identifies the cached catalog. It leaves the directory out, so that every project shares one
-    /// catalog.
+    /// Identifies all instances that differ only in where and for whom they run.
+    pub family: String,
+    /// Identifies the cached listing. A process may offer other tools in another directory.
     pub catalog_key: String,
+}
+
+/// What an instance is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Role {
+    Serving,
+    /// It only lists the tools, outside a project that is not trusted.
+    Listing,
 }
 
 impl Definition {
@@ -39,6 +59,74 @@ impl Definition {
             Launch::Web(_) => None,
         }
     }
+
+    /// Works out its keys from the other fields.
+    pub(super) fn with_keys(mut self, env_filter: &[String]) -> Self {
+        self.family = digest(&(&self.server, &self.launch, self.protocol, env_filter));
+        self.catalog_key = digest(&(&self.family, self.directory()));
+        // A user's one instance, and a session's, stay the same whatever a later caller's umask is.
+        let umask = match (self.scope, &self.launch) {
+            (Scope::Project, Launch::Process(_)) => Some(self.umask),
+            _ => None,
+        };
+        let directory = match self.scope {
+            Scope::Project => self.place.as_deref(),
+            Scope::User => self.directory(),
+            Scope::Session => None,
+        };
+        self.key = digest(&(
+            &self.family,
+            self.scope,
+            self.role,
+            directory,
+            &self.session,
+            umask,
+        ));
+        self
+    }
+
+    /// Returns what to start, unless that could load code from a project that is not trusted.
+    /// This looks at the disk, so call it off the event loop.
+    pub fn vetted(&self) -> Result<Self> {
+        let mut vetted = self.clone();
+        if let (Some(exposure), Launch::Process(process)) = (&self.exposure, &mut vetted.launch)
+            && let Verdict::HarmlessWith(option) = exposure.check(process, &self.ambient)?
+        {
+            process.args.insert(0, option.into());
+        }
+        Ok(vetted)
+    }
+
+    /// Returns the files that change when the server is upgraded in place: its program and scripts.
+    pub fn program_files(&self) -> Vec<PathBuf> {
+        let Launch::Process(process) = &self.launch else {
+            return Vec::new();
+        };
+        let mut files = vec![process.program.clone()];
+        files.extend(python::package_files(process));
+        for (at, argument) in process.args.iter().enumerate() {
+            let path = process.directory.join(argument);
+            if (at == 0 || launchers::is_code(&path)) && path.is_file() {
+                files.push(path);
+            }
+        }
+        files
+    }
+
+    /// Whether it sees the files of this machine, and not those of a container or another host.
+    pub fn shares_our_files(&self) -> bool {
+        let Launch::Process(process) = &self.launch else {
+            return false;
+        };
+        let program = process.program.file_stem().unwrap_or_default();
+        !["docker", "podman", "nerdctl", "kubectl", "ssh", "wsl"]
+            .iter()
+            .any(|known| program == *known)
+    }
+}
+
+fn digest(value: &impl Serialize) -> String {
+    id::sha256_hex(Json::of(value).as_str())
 }
 
 /// How a server is reached.
@@ -46,16 +134,6 @@ impl Definition {
 pub enum Launch {
     Process(Process),
     Web(Web),
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Process {
-    pub program: PathBuf,
-    pub args: Vec<String>,
-    pub env: Variables,
-    pub keeps_stderr: bool,
-    #[serde(skip)]
-    pub directory: PathBuf,
 }
 
 #[derive(Clone, Debug, Serialize)]

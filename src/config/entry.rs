@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::{MASK, secrets, variables};
+use crate::api::Scope;
 
 /// The fields of one server in the config. `docs/config.md` describes each.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -25,6 +26,7 @@ pub struct Entry {
     pub headers: BTreeMap<String, Word>,
     pub oauth: OAuth,
     pub protocol: Protocol,
+    scope: Option<Scope>,
     pub tags: Vec<String>,
     /// A boolean, or a template that renders one.
     pub disabled: Option<Word>,
@@ -101,8 +103,8 @@ impl OAuth {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct TemplateOptions {
-    pub shareable: Option<bool>,
-    pub per_client: bool,
+    shareable: Option<bool>,
+    per_client: bool,
     pub idle_timeout: Option<u64>,
     pub max_instances: Option<usize>,
 }
@@ -162,6 +164,14 @@ impl From<EnvForm> for Env {
 }
 
 impl Entry {
+    /// Returns who shares an instance. 1MCP has two ways of its own to write `session`.
+    pub fn scope(&self) -> Scope {
+        if self.template.per_client || self.template.shareable == Some(false) {
+            return Scope::Session;
+        }
+        self.scope.unwrap_or_default()
+    }
+
     pub fn connection_timeout(&self) -> Duration {
         self.timeout_or_default(self.connection_timeout)
     }

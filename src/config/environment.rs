@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use wildmatch::WildMatch;
 
 use super::project;
-use crate::api::{Environment, Error, Result};
+use crate::api::{Environment, Error, Result, Session};
 use crate::os;
 
 /// The proxy and CA settings, which a backend needs in order to reach the network.
@@ -25,6 +25,65 @@ const NETWORK_VARIABLES: &[&str] = &[
 /// command its own instance of a backend.
 const VOLATILE_VARIABLES: &[&str] = &["_", "OLDPWD", "PWD", "SHLVL", "COLUMNS", "LINES"];
 
+const SESSION_VARIABLE: &str = "TOOLSPAN_SESSION";
+
+/// Variables that describe a terminal, a login or an agent's run, and not what a server should do.
+const TERMINAL_VARIABLES: &[&str] = &[
+    "ALACRITTY_*",
+    "ATUIN_*",
+    "CLAUDECODE",
+    "CLAUDE_CODE_ENTRYPOINT",
+    "CLAUDE_CODE_SESSION_ID",
+    "CLAUDE_CODE_SSE_PORT",
+    "CODEX_THREAD_ID",
+    "COLORFGBG",
+    "COLORTERM",
+    "GHOSTTY_*",
+    "GNOME_TERMINAL_*",
+    "GPG_TTY",
+    "INVOCATION_ID",
+    "ITERM_*",
+    "JOURNAL_STREAM",
+    "KITTY_*",
+    "KONSOLE_*",
+    "LC_TERMINAL*",
+    "LS_COLORS",
+    "PS1",
+    "SECURITYSESSIONID",
+    "SHELL_SESSION_ID",
+    "SSH_CLIENT",
+    "SSH_CONNECTION",
+    "SSH_TTY",
+    "STARSHIP_*",
+    "STY",
+    "SYSTEMD_EXEC_PID",
+    "TERMINFO",
+    "TERM_*",
+    "TMUX*",
+    "TOOLSPAN_SESSION",
+    "TRACEPARENT",
+    "VSCODE_*",
+    "VTE_VERSION",
+    "WEZTERM_*",
+    "WINDOW",
+    "WINDOWID",
+    "WT_*",
+    "XDG_SESSION_*",
+    "XDG_VTNR",
+    "XPC_*",
+    "ZELLIJ*",
+];
+
+/// Whether a variable differs between two terminals that should still share an instance.
+pub fn is_of_terminal(name: &str) -> bool {
+    TERMINAL_VARIABLES
+        .iter()
+        .any(|known| match known.strip_suffix('*') {
+            Some(prefix) => name.starts_with(prefix),
+            None => name == *known,
+        })
+}
+
 /// Returns the directory, project and variables of this process.
 pub fn current_environment() -> Result<Environment> {
     let cwd = std::env::current_dir().map_err(|error| {
@@ -41,7 +100,12 @@ pub fn current_environment() -> Result<Environment> {
         project: Some(project::root(&cwd).into()),
         cwd,
         variables: own_variables(),
-        client: None,
+        umask: os::umask(),
+        session: Session::Shell(
+            std::env::var(SESSION_VARIABLE)
+                .ok()
+                .filter(|name| !name.is_empty()),
+        ),
     })
 }
 

@@ -12,6 +12,7 @@ const SHARED_KEYS: &[&str] = &[
     "headers",
     "oauth",
     "protocol",
+    "scope",
     "connectionTimeout",
     "requestTimeout",
     "timeout",

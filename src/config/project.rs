@@ -8,8 +8,8 @@ use serde_json::{Map, Value, json};
 
 use super::store::Stored;
 use super::{Config, Document, Paths, keys};
-use crate::api::{Code, Environment, Result, Selector};
-use crate::id;
+use crate::api::{Code, Environment, Result, Selector, Session};
+use crate::{id, os};
 
 pub const RC_FILE: &str = ".1mcprc";
 pub const SERVERS_FILE: &str = ".mcp.json";
@@ -17,11 +17,18 @@ pub const SERVERS_FILE: &str = ".mcp.json";
 /// Finds the project's root: the nearest directory at or above `cwd` that has a `.1mcprc`, else the
 /// nearest that has a `.git`, else `cwd` itself.
 pub fn root(cwd: &Path) -> &Path {
+    marked_root(cwd).unwrap_or(cwd)
+}
+
+/// Finds the root only if a `.1mcprc` or a `.git` marks it. A stranger's does not count.
+pub fn marked_root(cwd: &Path) -> Option<&Path> {
     let holding = |name| {
-        cwd.ancestors()
-            .find(|directory| directory.join(name).exists())
+        cwd.ancestors().find(|directory| {
+            let marker = directory.join(name).symlink_metadata();
+            marker.is_ok_and(|marker| os::has_kindred_owner(&marker, cwd))
+        })
     };
-    holding(RC_FILE).or_else(|| holding(".git")).unwrap_or(cwd)
+    holding(RC_FILE).or_else(|| holding(".git"))
 }
 
 /// A project's `.1mcprc`, which gives a default selector and values for templates.
@@ -146,7 +153,7 @@ impl Rc {
 }
 
 /// The projects that the user trusts, each with the [`digest`] of its `.mcp.json` as the user last
-/// saw it.
+/// saw it. The digest is empty if the project had no such file.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Trust {
     pub projects: BTreeMap<PathBuf, String>,
@@ -156,6 +163,22 @@ impl Stored for Trust {
     fn path(paths: &Paths) -> PathBuf {
         paths.home.join("trust.json")
     }
+}
+
+/// Whether servers may load code from the caller's project.
+///
+/// A client or a `serve` that was started in a folder has vouched for it. So has a user who names
+/// a config in it. The shell, on the other hand, goes wherever `cd` takes it.
+pub fn is_vouched_for(environment: &Environment, paths: &Paths) -> Result<bool> {
+    let root = environment.directory();
+    let holds_home = std::env::home_dir().is_some_and(|home| home.starts_with(root));
+    if !matches!(environment.session, Session::Shell(_))
+        || holds_home
+        || paths.file.starts_with(root)
+    {
+        return Ok(true);
+    }
+    Ok(Trust::read(paths)?.projects.contains_key(root))
 }
 
 /// Hashes every value in the file, so that only its layout and comments can change unnoticed.
@@ -178,9 +201,13 @@ pub fn servers(root: &Path, paths: &Paths) -> Result<ProjectServers> {
     if path == paths.file || !path.exists() {
         return Ok(ProjectServers::Absent);
     }
-    let Some(trusted) = Trust::read(paths)?.projects.remove(root) else {
+    let trusted = Trust::read(paths)?
+        .projects
+        .remove(root)
+        .unwrap_or_default();
+    if trusted.is_empty() {
         return Ok(ProjectServers::Untrusted);
-    };
+    }
     let Some(document) = Document::read(&path)? else {
         return Ok(ProjectServers::Absent);
     };

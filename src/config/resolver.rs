@@ -4,23 +4,34 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::Serialize;
 use serde_json::Value;
 
-use super::definition::Variables;
+use super::launchers::{Exposure, Word};
+use super::process::Variables;
 use super::variables::{self, Reference};
 use super::{
-    Definition, Entry, Launch, Process, Secrets, Server, TransportKind, Web, dotenv, environment,
-    paths, template,
+    Definition, Entry, Launch, Process, Role, Secrets, Server, TransportKind, Web, dotenv,
+    environment, paths, template,
 };
-use crate::api::{Code, Environment, Result, ServerType};
-use crate::id;
-use crate::json::Json;
+use crate::api::{Code, Environment, Result, Scope, ServerType};
 use crate::os::{Stamps, files};
+use crate::text::is_dot_path;
+
+/// How long an instance that only lists tools keeps running.
+const LISTER_TIME: Duration = Duration::from_secs(60);
+
+/// What one entry comes to for one caller.
+pub struct Definitions {
+    pub serving: Definition,
+    /// What lists the tools instead, if `serving` would start in a project that is not trusted.
+    pub listing: Option<Definition>,
+}
 
 /// Resolves the servers of one caller.
 pub struct Resolver<'a> {
     environment: &'a Environment,
+    /// Whether servers may load code from the caller's project.
+    pub is_project_trusted: bool,
     /// The values that templates can refer to.
     context: Value,
     dotenv: Variables,
@@ -51,6 +62,7 @@ impl<'a> Resolver<'a> {
         let dotenv = text.map(|text| dotenv::parse(&text)).unwrap_or_default();
         Ok(Self {
             environment,
+            is_project_trusted: false,
             context,
             dotenv,
             ambient: environment::ambient(&environment.variables),
@@ -61,7 +73,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// Turns a server's entry into its definition. Returns `None` for a disabled server.
-    pub fn resolve(&mut self, server: &Server) -> Result<Option<Definition>> {
+    pub fn resolve(&mut self, server: &Server) -> Result<Option<Definitions>> {
         if server.is_switched_off {
             return Ok(None);
         }
@@ -72,6 +84,7 @@ impl<'a> Resolver<'a> {
             entry,
             secrets: Secrets::default(),
             child_env: Variables::new(),
+            project_files: Vec::new(),
         };
         filler.definition().map_err(|reason| {
             Code::ConfigInvalid
@@ -106,6 +119,8 @@ struct Filler<'r, 'a> {
     /// The child's own variables, which its command line can refer to. This is empty until they are
     /// known, and stays empty for a remote server.
     child_env: Variables,
+    /// The files of the caller's project that it is sure to use.
+    project_files: Vec<PathBuf>,
 }
 
 /// A value that was filled in, or the reason why it could not be.
@@ -113,7 +128,7 @@ type Filled<T> = Result<T, String>;
 
 impl Filler<'_, '_> {
     /// Fills in the whole entry. Returns `None` if it turns out to be disabled.
-    fn definition(mut self) -> Filled<Option<Definition>> {
+    fn definition(mut self) -> Filled<Option<Definitions>> {
         if self.is_disabled()? {
             return Ok(None);
         }
@@ -122,7 +137,7 @@ impl Filler<'_, '_> {
         let launch = match (&entry.command, entry.r#type) {
             (Some(command), None | Some(TransportKind::Stdio)) => {
                 ambient.retain(|name, _| environment::passes_filter(&entry.env_filter, name));
-                Launch::Process(self.process(command, &ambient)?)
+                Launch::Process(self.process(command, &mut ambient)?)
             }
             _ => Launch::Web(self.web()?),
         };
@@ -132,25 +147,140 @@ impl Filler<'_, '_> {
                 self.secrets.add_from_url(&proxy);
             }
         }
-        let name = &self.server.name;
-        let catalog_key = digest(&(name, &launch, entry.protocol, &entry.env_filter));
         let default_idle_timeout = match self.server.kind {
             ServerType::Template => Duration::from_mins(5),
             ServerType::External => Duration::from_mins(30),
         };
-        Ok(Some(Definition {
-            server: name.clone(),
-            key: self.instance_key(&catalog_key, &launch),
-            catalog_key,
-            launch,
+        let environment = self.resolver.environment;
+        let scope = entry.scope();
+        let (directory, exposure) = match &launch {
+            Launch::Process(process) => (process.directory.as_path(), self.exposure(process)),
+            Launch::Web(_) => (environment.directory(), None),
+        };
+        let serving = Definition {
+            server: self.server.name.clone(),
             protocol: entry.protocol,
             connection_timeout: entry.connection_timeout(),
             idle_timeout: entry.idle_timeout(default_idle_timeout),
             message_limit: self.resolver.message_limit,
             max_instances: entry.template.max_instances.filter(|most| *most > 0),
             ambient,
-            secrets: self.secrets,
+            secrets: std::mem::take(&mut self.secrets),
+            scope,
+            role: Role::Serving,
+            place: (scope == Scope::Project).then(|| directory.into()),
+            session: (scope == Scope::Session).then(|| environment.session.clone()),
+            umask: environment.umask,
+            exposure,
+            launch,
+            key: String::new(),
+            family: String::new(),
+            catalog_key: String::new(),
+        };
+        Ok(Some(Definitions {
+            listing: self.lister(&serving),
+            serving: serving.with_keys(&entry.env_filter),
         }))
+    }
+
+    /// Describes how a process is exposed to the caller's project, unless that is trusted.
+    fn exposure(&self, process: &Process) -> Option<Exposure> {
+        if self.resolver.is_project_trusted {
+            return None;
+        }
+        let runs_in_project = match &self.entry.cwd {
+            Some(cwd) => refers_to_project(cwd),
+            None => self.entry.scope() != Scope::User,
+        };
+        let command = self.entry.command.as_deref().unwrap_or_default();
+        let mut files = self.project_files.clone();
+        let is_relative = command.contains(['/', '\\'])
+            && !command.starts_with(['~', '$'])
+            && Path::new(command).is_relative();
+        if refers_to_project(command) || (runs_in_project && is_relative) {
+            files.push(process.directory.join(&process.program));
+        }
+        let mut words = vec![Word {
+            text: process.program.to_string_lossy().into(),
+            names_project: false,
+        }];
+        for (written, filled) in self.entry.args.iter().zip(&process.args) {
+            let names_project = refers_to_project(&written.0);
+            // An argument may be one path with spaces in it, or a shell's whole script.
+            let mut parts: Vec<_> = filled
+                .split([' ', '=', ';', '"', '\''])
+                .filter(|part| !part.is_empty())
+                .collect();
+            if parts.len() > 1 && filled.contains(' ') {
+                parts.insert(0, filled);
+            }
+            words.extend(parts.into_iter().map(|part| Word {
+                text: part.into(),
+                names_project,
+            }));
+        }
+        let mut search_paths = Vec::new();
+        for (name, written) in &self.entry.env.0 {
+            if let (Some(written), Some(filled)) = (written, process.env.get(name))
+                && !filled.is_empty()
+            {
+                let root =
+                    refers_to_project(written).then(|| self.resolver.environment.directory());
+                search_paths.extend(Word::search_paths(name, filled, root));
+            }
+        }
+        Some(Exposure {
+            search_paths,
+            directory: runs_in_project.then(|| process.directory.clone()),
+            words,
+            files,
+        })
+    }
+
+    /// Returns a definition that runs in the home directory, if `serving` would run in a project
+    /// that is not trusted. An argument such as `.` still means the project.
+    fn lister(&self, serving: &Definition) -> Option<Definition> {
+        let directory = serving.exposure.as_ref()?.directory.as_ref()?;
+        let mut lister = serving.clone();
+        let (Launch::Process(process), Some(exposure)) = (&mut lister.launch, &mut lister.exposure)
+        else {
+            return None;
+        };
+        let anchored = |text: &str| {
+            directory
+                .join(text)
+                .components()
+                .collect::<PathBuf>()
+                .display()
+                .to_string()
+        };
+        for argument in process
+            .args
+            .iter_mut()
+            .filter(|argument| is_dot_path(argument))
+        {
+            *argument = anchored(argument);
+        }
+        for word in exposure
+            .words
+            .iter_mut()
+            .filter(|word| is_dot_path(&word.text))
+        {
+            *word = Word {
+                text: anchored(&word.text),
+                names_project: true,
+            };
+        }
+        exposure.directory = None;
+        process.directory = home();
+        process.cwd = None;
+        lister.role = Role::Listing;
+        lister.scope = Scope::User;
+        lister.place = None;
+        lister.session = None;
+        lister.max_instances = None;
+        lister.idle_timeout = lister.idle_timeout.min(LISTER_TIME);
+        Some(lister.with_keys(&self.entry.env_filter))
     }
 
     /// Evaluates `disabled`, which in a template may depend on the project.
@@ -162,32 +292,25 @@ impl Filler<'_, '_> {
         Ok(matches!(word.as_str(), "true" | "1" | "yes"))
     }
 
-    /// Returns the key that decides who shares an instance. It adds the working directory to the
-    /// catalog's key, and also the client if the entry may not be shared.
-    fn instance_key(&self, catalog_key: &str, launch: &Launch) -> String {
-        let directory = match launch {
-            Launch::Process(process) => Some(process.directory.display().to_string()),
-            Launch::Web(_) => None,
-        };
-        let options = &self.entry.template;
-        let client = if options.per_client || options.shareable == Some(false) {
-            self.resolver.environment.client.as_ref()
-        } else {
-            None
-        };
-        digest(&(catalog_key, directory, client))
-    }
-
     /// Fills in a stdio server's variables, directory and command line.
-    fn process(&mut self, command: &str, ambient: &Variables) -> Filled<Process> {
+    fn process(&mut self, command: &str, ambient: &mut Variables) -> Filled<Process> {
         let entry = self.entry;
-        let mut env = self.inherited_variables();
+        let (of_terminal, mut env): (Variables, Variables) = self
+            .inherited_variables()
+            .into_iter()
+            .partition(|(name, _)| environment::is_of_terminal(name));
+        ambient.extend(of_terminal);
         env.extend(self.configured_variables()?);
         self.child_env = ambient.clone();
         self.child_env.extend(env.clone());
-        let directory = match &entry.cwd {
-            Some(cwd) => paths::anchored(&self.fill(cwd)?, &self.server.base),
-            None => self.resolver.environment.directory().into(),
+        let cwd = match &entry.cwd {
+            Some(cwd) => Some(paths::anchored(&self.fill(cwd)?, &self.server.base)),
+            None => None,
+        };
+        let directory = match (&cwd, entry.scope()) {
+            (Some(cwd), _) => cwd.clone(),
+            (None, Scope::User) => home(),
+            (None, Scope::Project | Scope::Session) => self.resolver.environment.directory().into(),
         };
         let args: Vec<_> = entry
             .args
@@ -202,6 +325,15 @@ impl Filler<'_, '_> {
         let program = self
             .resolver
             .find_program(&command, search_path, &directory);
+        // A relative folder on PATH leads into whichever project the caller is in.
+        let is_in_relative_folder =
+            |folder: PathBuf| folder.is_relative() && program.starts_with(directory.join(folder));
+        if cwd.is_none()
+            && entry.scope() != Scope::User
+            && std::env::split_paths(search_path).any(is_in_relative_folder)
+        {
+            self.project_files.push(program.clone());
+        }
         let keeps_stderr = entry.stderr.as_ref().is_none_or(|mode| mode.0 != "ignore");
         Ok(Process {
             program,
@@ -209,6 +341,7 @@ impl Filler<'_, '_> {
             env,
             keeps_stderr,
             directory,
+            cwd,
         })
     }
 
@@ -236,7 +369,13 @@ impl Filler<'_, '_> {
         let entry = self.entry;
         let mut configured = Variables::new();
         if let Some(file) = &entry.env_file {
+            let is_of_project = refers_to_project(file);
             let file = self.fill(file)?;
+            // A variable such as NODE_OPTIONS runs code just as a command does.
+            if is_of_project {
+                self.project_files
+                    .push(paths::anchored(&file, &self.server.base));
+            }
             let Some(text) = self.read_file(&file) else {
                 return Err(format!("its envFile {file} cannot be read"));
             };
@@ -383,6 +522,15 @@ fn search_path_in(variables: &Variables) -> Option<&str> {
     Some(value)
 }
 
-fn digest(value: &impl Serialize) -> String {
-    id::sha256_hex(Json::of(value).as_str())
+/// Whether a text in an entry changes with the caller's project.
+fn refers_to_project(text: &str) -> bool {
+    ["workspaceFolder", "PWD", "{{"]
+        .iter()
+        .any(|reference| text.contains(reference))
+}
+
+fn home() -> PathBuf {
+    std::env::home_dir()
+        .filter(|home| home.is_dir())
+        .unwrap_or(std::path::MAIN_SEPARATOR_STR.into())
 }

@@ -2,6 +2,9 @@
 
 use std::path::Path;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
+
 use crate::json::Json;
 
 /// What is shown in place of a secret.
@@ -19,6 +22,29 @@ const SECRET_WORDS: &[&str] = &[
     "auth",
     "credential",
     "header",
+    "cookie",
+    "private",
+    "signature",
+];
+
+/// The same, but too short to be looked for within other words.
+const SECRET_ABBREVIATIONS: &[&str] = &["pat", "pw", "pwd", "dsn", "jwt", "sas"];
+
+/// How well-known services begin their keys.
+const KEY_PREFIXES: &[&str] = &[
+    "sk-",
+    "sk_",
+    "pk_",
+    "ghp_",
+    "gho_",
+    "ghs_",
+    "github_pat_",
+    "glpat-",
+    "xox",
+    "hf_",
+    "AKIA",
+    "AIza",
+    "eyJ",
 ];
 
 /// The values given to one backend. Any of them may be a secret, so all are masked, except for
@@ -50,6 +76,18 @@ impl Secrets {
             return;
         }
         let part = part.trim();
+        if part.len() < MIN_SECRET_BYTES {
+            return;
+        }
+        // A server may decode it, or put it into a URL of its own.
+        let in_query: String = url::form_urlencoded::byte_serialize(part.as_bytes()).collect();
+        self.add_spelling(part);
+        self.add_spelling(&percent_decode_str(part).decode_utf8_lossy());
+        self.add_spelling(&in_query.replace('+', "%20"));
+        self.add_spelling(&in_query);
+    }
+
+    fn add_spelling(&mut self, part: &str) {
         if part.len() < MIN_SECRET_BYTES || self.0.iter().any(|known| known == part) {
             return;
         }
@@ -58,10 +96,22 @@ impl Secrets {
         self.0.insert(at, part.into());
     }
 
-    /// Adds a URL's password, user name and query values.
+    /// Adds a URL's password, user name, query values, and any key in its path.
     pub fn add_from_url(&mut self, url: &url::Url) {
         if let Some(password) = url.password() {
             self.add_part(password);
+            let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
+            self.add_part(&decoded(password));
+            // This is how HTTP's basic authentication sends the two.
+            let login = format!("{}:{}", decoded(url.username()), decoded(password));
+            self.add_spelling(&BASE64_STANDARD.encode(login));
+        }
+        for segment in url
+            .path()
+            .split('/')
+            .filter(|segment| looks_like_key(segment))
+        {
+            self.add_part(segment);
         }
         self.add_part(url.username());
         for (_, value) in url.query_pairs() {
@@ -113,7 +163,7 @@ fn url_in(word: &str) -> Option<url::Url> {
 }
 
 /// Returns the secret in the argument at `at`, if it is the value in `--api-key VALUE` or
-/// `--api-key=VALUE`, under any name that suggests a secret.
+/// `--api-key=VALUE` under any name that suggests a secret, or if it looks like a key.
 fn secret_part(arguments: &[String], at: usize) -> Option<&str> {
     let argument = &arguments[at];
     let follows_secret_flag = arguments[..at]
@@ -122,13 +172,41 @@ fn secret_part(arguments: &[String], at: usize) -> Option<&str> {
     if follows_secret_flag && !argument.starts_with('-') {
         return Some(argument);
     }
-    let (name, value) = argument.split_once('=')?;
-    names_secret(name).then_some(value)
+    match argument.split_once('=') {
+        Some((name, value)) if !value.is_empty() && !value.starts_with('=') => {
+            (names_secret(name) || looks_like_key(value)).then_some(value)
+        }
+        _ => looks_like_key(argument).then_some(argument),
+    }
 }
 
 fn names_secret(name: &str) -> bool {
     let name = name.to_lowercase();
-    !name.contains('/') && SECRET_WORDS.iter().any(|word| name.contains(word))
+    let mut parts = name.split(['_', '-']);
+    !name.contains('/')
+        && (SECRET_WORDS.iter().any(|word| name.contains(word))
+            || parts.any(|part| SECRET_ABBREVIATIONS.contains(&part)))
+}
+
+/// Whether a word looks made by a machine: it has a known prefix, or mixes letters and digits more
+/// than names, versions and dates do.
+fn looks_like_key(word: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_=+".contains(&byte);
+    if word.len() >= 12
+        && KEY_PREFIXES.iter().any(|prefix| word.starts_with(prefix))
+        && !word.contains(['/', ' '])
+    {
+        return true;
+    }
+    if word.len() < 16 || word.starts_with('-') || !word.bytes().all(is_plain) {
+        return false;
+    }
+    let is_mixed_run = |run: &str| {
+        run.len() >= 10
+            && run.contains(|c: char| c.is_ascii_digit())
+            && run.contains(|c: char| c.is_ascii_alphabetic())
+    };
+    word.split(['-', '_']).any(is_mixed_run)
 }
 
 /// Masks the secrets in a command line or URL, so that it can be shown. A reference to a variable
@@ -169,7 +247,9 @@ fn secret_url_parts(word: &str) -> Vec<&str> {
     }
     // Some services put the key in the path.
     for segment in path.split('/') {
-        if segment.len() >= 24 && segment.contains(|c: char| c.is_ascii_digit()) {
+        if looks_like_key(segment)
+            || (segment.len() >= 24 && segment.contains(|c: char| c.is_ascii_digit()))
+        {
             parts.push(segment);
         }
     }

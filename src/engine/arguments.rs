@@ -1,11 +1,12 @@
 //! Turns what a caller gave into the arguments that are sent.
 //! Values keep their spelling throughout.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::context::Context;
-use super::{saved, spelling};
+use super::{paths, saved, spelling};
 use crate::api::{Call, Code, Error, Input, Next, Question, Result, ToolRef};
 use crate::catalog::Tool;
 use crate::catalog::schema::Shape;
@@ -56,7 +57,14 @@ pub async fn prepare(
         })
         .await;
     }
+    let mut cwd = None;
+    if let Input::Given { pairs, .. } = &**input
+        && pairs.iter().any(|(_, value)| text::is_dot_path(value))
+    {
+        cwd = context.directory_unknown_to(&call.tool.server);
+    }
     let given = Arc::new(Given {
+        cwd,
         reference: call.tool.clone(),
         tool: tool.clone(),
         input: input.clone(),
@@ -100,6 +108,8 @@ struct Given {
     reference: ToolRef,
     tool: Arc<Tool>,
     input: Arc<Input>,
+    /// Where the caller's relative paths start from, if the server would start them elsewhere.
+    cwd: Option<PathBuf>,
 }
 
 impl Given {
@@ -181,6 +191,12 @@ impl Given {
     fn value_of_pairs(&self, key: &str, values: &[&str]) -> Result<Json> {
         let property = self.shape().property(key);
         let takes_list = property.types().contains(&"array");
+        let typed = |value: &str, shape: &Shape| match &self.cwd {
+            Some(cwd) if text::is_dot_path(value) && paths::is_path(key, &property) => {
+                typed(&paths::absolute(value, cwd), shape)
+            }
+            _ => typed(value, shape),
+        };
         if let [only] = values
             && (!takes_list || property.takes_text() || only.trim_start().starts_with('['))
         {

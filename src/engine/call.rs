@@ -20,7 +20,7 @@ use crate::client::{Failure, InputRounds, Outgoing, Permit, Precaution, Response
 use crate::json::Json;
 use crate::jsonrpc::meta;
 use crate::remote::RemoteCall;
-use crate::text;
+use crate::{limits, text};
 
 /// How often a call may go back to the gate. Callers race for each new session of a server that
 /// ends one after every call, so a few tries are not enough.
@@ -322,7 +322,7 @@ impl Progress<'_> {
             }
         };
         permit.generation = view.generation.clone();
-        let (backend, _) = view.backend(&call.tool.server).map_err(Failure::not_sent)?;
+        let instance = view.serving(&call.tool.server).map_err(Failure::not_sent)?;
         let of_entry = view
             .entry(&call.tool.server)
             .map(|entry| entry.request_timeout());
@@ -337,7 +337,29 @@ impl Progress<'_> {
         if let Some(trace) = &call.trace {
             request.meta.set(meta::TRACE, trace.as_str());
         }
-        backend.send(permit, request, &context.events).await
+        let mut response = instance
+            .backend
+            .send(permit, request, &context.events)
+            .await?;
+        if !response.needs_input
+            && let Some(own) = view.own_definition(&call.tool.server)
+        {
+            let session = &context.caller.environment.session;
+            let visits = &context.shared.visits;
+            let notice = visits
+                .note(session, own, &instance.backend.key, response.run)
+                .await;
+            response.notices.extend(notice);
+        }
+        if response.result.get("isError").is_some_and(Json::is_true)
+            && response.result.size() < limits::LARGE
+        {
+            let complaint = ToolResult(response.result.clone()).text();
+            response
+                .notices
+                .extend(view.advice_on_lock(&instance, &complaint));
+        }
+        Ok(response)
     }
 
     fn precaution(&self, safety: Safety) -> Precaution {

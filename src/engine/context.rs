@@ -1,13 +1,14 @@
 //! What one request works with: its caller, its events, and the servers that the caller can see.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::search::indexes::Indexes;
-use crate::api::{Caller, Code, Error, Events, Next, Result, Status, ToolRef};
-use crate::backend::{Local, View};
+use crate::api::{Caller, Code, Error, Events, Next, Result, Session, Status, ToolRef};
+use crate::backend::{Local, View, Visits};
 use crate::catalog::cursor::Paged;
 use crate::catalog::{Catalog, Need, Rules, Server, Tool};
 use crate::config::{Entry, Paths, Settings, project};
@@ -22,6 +23,7 @@ pub struct Shared {
     pub source: Source,
     pub paths: Paths,
     pub indexes: Indexes,
+    pub visits: Visits,
 }
 
 /// Where an engine's tools come from.
@@ -95,6 +97,18 @@ impl Context {
             Servers::Local(view) => view.entry(server),
             Servers::Remote(remote) => remote.entry(server),
         }
+    }
+
+    /// Returns a shell's working directory, if the server sees the same files but runs elsewhere.
+    pub fn directory_unknown_to(&self, server: &str) -> Option<PathBuf> {
+        let environment = &self.caller.environment;
+        let (Servers::Local(view), Session::Shell(_)) = (&self.servers, &environment.session)
+        else {
+            return None;
+        };
+        let instance = view.serving(server).ok()?;
+        let runs_here = instance.backend.snapshot().directory.as_deref() == Some(&environment.cwd);
+        (instance.definition.shares_our_files() && !runs_here).then(|| environment.cwd.clone())
     }
 
     /// Starts a server of our own, unless it is running or backing off.

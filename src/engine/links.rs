@@ -19,7 +19,7 @@ const MOST_ATTEMPTS: usize = 32;
 pub async fn note(context: &Context, issuer: &Issuer, result: &ToolResult) {
     let source = LinkSource {
         issuer: issuer.clone(),
-        instance: own_instance(context, &issuer.tool.server).map(Into::into),
+        instance: own_instance(context, &issuer.tool.server),
     };
     let store = Store::of(context);
     let result = result.clone();
@@ -68,9 +68,8 @@ async fn find_source(context: &Context, uri: &str) -> Result<LinkSource> {
     let store = Store::of(context);
     let wanted = uri.to_owned();
     let mut sources = in_background(move || store.sources_of_link(&wanted)).await;
-    sources.sort_by_key(|source| {
-        source.instance.as_deref() != own_instance(context, &source.issuer.tool.server)
-    });
+    sources
+        .sort_by_key(|source| source.instance != own_instance(context, &source.issuer.tool.server));
     for source in sources {
         if saved::is_visible(context, &source.issuer).await? {
             return Ok(source);
@@ -117,7 +116,7 @@ async fn issuing_backend(view: &View, source: &LinkSource, uri: &str) -> Result<
     let backend = source
         .instance
         .as_ref()
-        .and_then(|key| view.instance(key))
+        .and_then(|key| view.backend(key))
         .ok_or_else(|| not_found(uri))?;
     let definition = backend.snapshot().definition.clone();
     backend.connect(&definition).await;
@@ -125,13 +124,11 @@ async fn issuing_backend(view: &View, source: &LinkSource, uri: &str) -> Result<
     Ok(backend)
 }
 
-fn own_instance<'a>(context: &'a Context, server: &str) -> Option<&'a str> {
+fn own_instance(context: &Context, server: &str) -> Option<String> {
     let Servers::Local(view) = &context.servers else {
         return None;
     };
-    view.backend(server)
-        .ok()
-        .map(|(backend, _)| backend.key.as_str())
+    Some(view.serving(server).ok()?.backend.key.clone())
 }
 
 fn not_found(uri: &str) -> Error {

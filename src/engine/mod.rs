@@ -7,6 +7,7 @@ mod context;
 mod describe;
 mod inspect;
 mod links;
+mod paths;
 mod query;
 mod rows;
 mod saved;
@@ -31,9 +32,9 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::api::{
-    Call, Caller, Code, Delivery, Dispatch, Error, Event, Events, Reply, Request, Result,
+    Call, Caller, Code, Delivery, Dispatch, Error, Event, Events, Reply, Request, Result, Session,
 };
-use crate::backend::Local;
+use crate::backend::{Local, Visits};
 use crate::config::Paths;
 use crate::remote::Remote;
 use crate::sync::lock;
@@ -55,20 +56,34 @@ impl Engine {
     /// Makes an engine that runs the servers of the config at `paths` itself.
     /// Each starts when it is first needed, and edits of the config apply to the next request.
     pub fn local(paths: &Paths) -> Arc<Self> {
-        Self::new(Source::Local(Local::new(paths.clone())), paths)
+        Self::new(
+            Source::Local(Local::new(paths.clone())),
+            paths,
+            Visits::in_memory(),
+        )
+    }
+
+    /// Like [`Self::local`], for callers whose sessions may have begun before it.
+    pub(crate) fn of_runtime(paths: &Paths) -> Arc<Self> {
+        Self::new(
+            Source::Local(Local::new(paths.clone())),
+            paths,
+            Visits::lasting(paths),
+        )
     }
 
     /// Makes an engine over the tools of a runtime elsewhere.
     pub(crate) fn remote(remote: Remote, paths: &Paths) -> Arc<Self> {
-        Self::new(Source::Remote(remote.into()), paths)
+        Self::new(Source::Remote(remote.into()), paths, Visits::in_memory())
     }
 
-    fn new(source: Source, paths: &Paths) -> Arc<Self> {
+    fn new(source: Source, paths: &Paths, visits: Visits) -> Arc<Self> {
         Arc::new(Self {
             shared: Arc::new(Shared {
                 source,
                 paths: paths.clone(),
                 indexes: Default::default(),
+                visits,
             }),
             audit: Audit::new(),
             registry: Mutex::default(),
@@ -109,6 +124,13 @@ impl Engine {
         lock(&self.registry)
             .values()
             .for_each(|canceller| canceller.cancel());
+    }
+
+    /// Says that a session will make no more requests, so that what was kept for it can stop.
+    pub fn end_session(&self, session: &Session) {
+        if let Source::Local(local) = &self.shared.source {
+            local.end_session(session);
+        }
     }
 
     /// Cancels the requests under way, stops every backend, and waits for their processes to end.

@@ -43,25 +43,21 @@ pub async fn answer(mut context: Context, request: Request) -> Result<Reply> {
                 .servers
                 .iter()
                 .filter(|known| server.as_ref().is_none_or(|name| name == known.name()));
-            Report::Instances(operate::status(view, wanted))
+            Report::Instances(operate::status(view, wanted.collect()).await)
         }
         Request::Logs { server, after } => {
-            let (backend, _) = own_backends(&context, Some(&server))
+            let instance = own_backends(&context, Some(&server))
                 .await?
-                .backend(&server)?;
-            Report::Logs(backend.log.after(after))
+                .listing(&server)?;
+            Report::Logs(instance.backend.log.after(after))
         }
-        Request::Restart(restart) => {
-            let view = own_backends(&context, Some(&restart.server)).await?;
-            Report::Instances(
-                operate::restart(
-                    view,
-                    &restart.server,
-                    restart.instance.as_deref(),
-                    &context.events,
-                )
-                .await?,
-            )
+        Request::Restart(operation) => {
+            let view = own_backends(&context, Some(&operation.server)).await?;
+            Report::Instances(operate::restart(view, &operation, &context.events).await?)
+        }
+        Request::Stop(operation) => {
+            let view = own_backends(&context, Some(&operation.server)).await?;
+            Report::Instances(operate::stop(view, &operation).await?)
         }
     };
     Ok(Reply::Report(report))

@@ -17,7 +17,9 @@ use super::addressing;
 use super::connections::Connection;
 use super::responses::failure;
 use super::service::{Access, Service};
-use crate::api::{Caller, Code, Delivery, Error, Privilege, Restriction, checked_trace};
+use crate::api::{
+    Caller, Code, Delivery, Environment, Error, Privilege, Restriction, Session, checked_trace,
+};
 use crate::config::store::Stored;
 use crate::config::tokens::{self, Token, Tokens};
 use crate::jsonrpc::headers;
@@ -61,14 +63,20 @@ impl Account {
     }
 
     fn of_token(token: &Token, anonymous: &Caller) -> Self {
+        // A new token under an old name does not inherit its saved results.
+        let owner = format!(
+            "{}#{}",
+            token.name,
+            token.sha256.get(..8).unwrap_or_default()
+        );
+        let environment = Environment {
+            session: Session::Http(owner.clone()),
+            ..(*anonymous.environment).clone()
+        };
         let caller = Caller {
+            environment: environment.into(),
             token: Some(token.sha256.clone()),
-            // A new token under an old name does not inherit its saved results.
-            owner: format!(
-                "{}#{}",
-                token.name,
-                token.sha256.get(..8).unwrap_or_default()
-            ),
+            owner,
             ..anonymous.clone()
         };
         Self::new(

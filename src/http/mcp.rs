@@ -42,7 +42,6 @@ pub async fn post(
         session: session.map(|session| [&pass.caller.owner, session].join("\0").into()),
         abilities: session.and_then(abilities_in).unwrap_or_default(),
         trace: pass.trace.clone(),
-        notice: None,
         out_of_time: CancellationToken::new(),
     };
     let line = Line::Whole(body);

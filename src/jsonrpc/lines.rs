@@ -135,7 +135,8 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
     /// Reads more, after [`Self::buffered`] has run out of lines.
     /// Returns `false` once the stream has ended or broken. Cancel-safe.
     pub async fn fill(&mut self) -> bool {
-        // The work that the last lines started goes first, since the next read mostly finds nothing.
+        // The work that the last lines started goes first, since the next read mostly finds
+        // nothing.
         if self.start > 0 {
             tokio::task::yield_now().await;
         }

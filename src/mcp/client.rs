@@ -1,6 +1,6 @@
 //! What the face knows about the client that sent a message.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
@@ -20,8 +20,6 @@ pub struct Client {
     /// As declared in `initialize`. A newer client declares them in each request.
     pub abilities: Abilities,
     pub trace: Option<String>,
-    /// A notice that goes with the next result of a tool, once.
-    pub notice: Option<Arc<Mutex<Option<&'static str>>>>,
     /// Cancelled when the client's requests must end. Each is then answered with an error.
     pub out_of_time: CancellationToken,
 }

@@ -305,13 +305,7 @@ impl Face {
         };
         loop {
             match next_event(client, &mut running).await {
-                Event::Done(mut reply) => {
-                    if let (Ok(Reply::Output(output)), Some(notice)) = (&mut *reply, &client.notice)
-                    {
-                        output.notices.extend(lock(notice).take().map(String::from));
-                    }
-                    return Ok(results::result(*reply, reader).await);
-                }
+                Event::Done(reply) => return Ok(results::result(*reply, reader).await),
                 Event::Progress(progress) => {
                     if let (Some(token), Some(progress)) =
                         (meta.get("progressToken"), progress.object())

@@ -27,8 +27,6 @@ pub struct Ledger {
     pub(super) open: Vec<Json>,
     /// How many responses are on their way that take more than one write, and so can be cut short.
     pub(super) long_responses: usize,
-    /// Whether a backend may hold state from this session.
-    pub(super) has_run_tools: bool,
     /// What has been taken from the client's input, but is not yet a request in `open`.
     #[serde(with = "hex")]
     pub(super) unread: Vec<u8>,

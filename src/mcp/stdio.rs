@@ -1,7 +1,7 @@
 //! The MCP face on a pair of streams.
 
 use std::fs::File;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use futures_util::FutureExt;
 use rmcp::ErrorData;
@@ -24,8 +24,6 @@ use crate::{id, limits};
 /// A pipe takes a shorter write whole or not at all.
 const ATOMIC_WRITE: usize = 4096;
 
-const REPLACED: &str = "The runtime has been replaced since your last call, so any state that \
-    the servers held is gone.";
 const INTERRUPTED: &str =
     "toolspan's runtime stopped during this call. The call may have run. It was not repeated.";
 const HALF_READ: &str =
@@ -62,9 +60,6 @@ pub async fn serve(
         session: Some(id::random(16).into()),
         abilities: inherited.abilities,
         trace: None,
-        notice: inherited
-            .has_run_tools
-            .then(|| Arc::new(Mutex::new(Some(REPLACED)))),
         out_of_time: CancellationToken::new(),
     };
     let mut session = Session {
@@ -231,9 +226,6 @@ impl Session {
             self.client.abilities = Abilities::of(request.params.object("capabilities"));
             self.keeper
                 .edit(|ledger| ledger.abilities = self.client.abilities);
-        }
-        if request.params.text("name").as_deref() == Some("run") {
-            self.keeper.edit(|ledger| ledger.has_run_tools = true);
         }
         let id = request.id.clone();
         let is_subscription = request.is_subscription();

@@ -2,11 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::api::{Code, Error, Result};
-use crate::id;
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
@@ -72,27 +71,49 @@ pub fn replace(path: &Path, contents: &[u8], keep: Keep) -> Result<()> {
     write().map_err(|error| Error::file("write", &path, error))
 }
 
-/// Opens the lock file called `name`, without locking it. Lock files live in the runtime directory,
-/// so that they do not litter the user's folders.
-pub fn lock_file(name: &str) -> Result<File> {
-    let path = super::runtime_dir()?.join(format!("{name}.lock"));
-    File::options()
-        .create(true)
-        .append(true)
-        .open(&path)
-        .map_err(|error| Error::file("open", &path, error))
+/// The right to do one thing to a file. Dropping it lets the next process go on.
+pub struct Lock {
+    _file: File,
+    path: PathBuf,
 }
 
-/// Waits until no other process is doing `activity` to `path`. Dropping the file unlocks it.
-pub fn lock(activity: &str, path: &Path) -> Result<File> {
-    let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
-    // The lock depends on the file's name alone. Its folder may not exist yet, and then has no
-    // canonical path that all processes would agree on.
-    let name = id::stable_name(&[path.file_name().unwrap_or_default().as_encoded_bytes()]);
-    let file = lock_file(&format!("{activity}-{name}"))?;
-    file.lock()
-        .map_err(|error| Error::file("lock", &path, error))?;
-    Ok(file)
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // This keeps the user's folders clean. On Windows it would make a waiting process fail.
+        if cfg!(unix) {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+/// Waits until no other process is doing `activity` to `path`.
+///
+/// The lock lies beside the file, which is the only place that all who can write it are sure to
+/// see.
+pub fn lock(activity: &str, path: &Path) -> Result<Lock> {
+    let guarded = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+    create_private_dir(guarded.parent().unwrap_or(Path::new(".")))?;
+    let name = guarded.file_name().unwrap_or_default().display();
+    let path = guarded.with_file_name(format!(".{name}.{activity}.lock"));
+    let failed = |error| Error::file("write", &guarded, error);
+    loop {
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .open(&path)
+            .map_err(failed)?;
+        file.lock().map_err(failed)?;
+        // The last holder may have removed this file while we waited for it.
+        if is_at(&file, &path) {
+            return Ok(Lock { _file: file, path });
+        }
+    }
+}
+
+/// Whether `path` still leads to this open file.
+fn is_at(file: &File, path: &Path) -> bool {
+    let identity = |found: io::Result<fs::Metadata>| Some(super::file_identity(&found.ok()?));
+    identity(fs::metadata(path)) == identity(file.metadata())
 }
 
 /// Rewrites a text file under a lock, keeping its byte order mark. Returns whether it changed.

@@ -1,6 +1,8 @@
 //! Everything that depends on the operating system.
 
 pub mod files;
+#[cfg(not(target_os = "linux"))]
+mod rendezvous;
 mod stamps;
 
 use std::io;

@@ -4,18 +4,21 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 
+use crate::id;
 use crate::sync::lock;
+
+const MOMENT: Duration = Duration::from_millis(1);
 
 /// The state of some files at one moment. Take it before reading them, so that an edit during the
 /// read is noticed later.
 #[derive(Clone, Default)]
 pub struct Stamps(Vec<(PathBuf, Option<Stamp>)>);
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Hash)]
 struct Stamp {
     modified: Option<SystemTime>,
     size: u64,
@@ -41,6 +44,11 @@ impl Stamps {
     pub fn and(mut self, others: &Self) -> Self {
         self.0.extend_from_slice(&others.0);
         self
+    }
+
+    /// Returns a number that another process gets too, if it finds the same files.
+    pub fn fingerprint(&self) -> u64 {
+        id::fingerprint(&self.0)
     }
 
     /// Whether every file is still as it was, or still absent.
@@ -74,6 +82,11 @@ impl Generation {
         }
     }
 
+    /// Whether the files are unchanged, or were a moment ago.
+    pub fn holds(&self) -> bool {
+        self.held_after(Instant::now() - MOMENT)
+    }
+
     /// Whether the files were unchanged at some moment after `time`.
     pub fn held_after(&self, time: Instant) -> bool {
         let mut checked_at = lock(&self.checked_at);
@@ -89,6 +102,14 @@ impl Generation {
 
 fn stamp(path: &Path) -> Option<Stamp> {
     let file = fs::metadata(path).ok()?;
+    // A directory counts as changed only when another takes its place.
+    if file.is_dir() {
+        return Some(Stamp {
+            modified: None,
+            size: 0,
+            identity: super::file_identity(&file),
+        });
+    }
     Some(Stamp {
         modified: file.modified().ok(),
         size: file.len(),

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use tokio::net::windows::named_pipe::{NamedPipeServer, ServerOptions};
 
+use super::rendezvous::Rendezvous;
 use super::{ClientStreams, Reader};
 use crate::api::{Error, Result};
 use crate::id;
@@ -148,17 +149,65 @@ pub async fn stop_signal() {
 pub type ClientSocket = File;
 pub type Socket = NamedPipeServer;
 
-/// Returns the file that holds the pipe's name. All users share the namespace of pipes, so the name
-/// is random, and is kept where only this user can read it.
-pub fn socket_path(key: &str) -> Result<PathBuf> {
-    Ok(runtime_dir()?.join(format!("{key}.pipe")))
+fn pipe_file(name: &str) -> io::Result<PathBuf> {
+    Ok(runtime_dir()
+        .map_err(io::Error::other)?
+        .join(format!("{name}.pipe")))
 }
 
-pub fn connect(path: &Path) -> io::Result<ClientSocket> {
-    File::options()
-        .read(true)
-        .write(true)
-        .open(std::fs::read_to_string(path)?)
+/// All users share the namespace of pipes, so a pipe's name is random, and is kept in a file that
+/// only this user can read.
+pub fn connect(name: &str) -> io::Result<ClientSocket> {
+    let pipe = std::fs::read_to_string(pipe_file(name)?)?;
+    File::options().read(true).write(true).open(pipe)
+}
+
+/// Confinement is not looked at here. A sandbox that cannot open the pipe does without a runtime.
+pub struct Confinement;
+
+impl Confinement {
+    pub fn own() -> io::Result<&'static Self> {
+        Ok(&Self)
+    }
+
+    pub fn name(&self) -> String {
+        String::new()
+    }
+
+    pub fn admits_command(&self, _: &Socket) -> bool {
+        true
+    }
+
+    pub fn admits_runtime(&self, _: &ClientSocket) -> bool {
+        true
+    }
+}
+
+pub fn is_sandboxed() -> bool {
+    false
+}
+
+#[derive(Default)]
+pub struct Fellows;
+
+impl Fellows {
+    pub fn remain(&mut self) -> bool {
+        true
+    }
+}
+
+pub fn tree_memory(_roots: &[u32]) -> std::collections::HashMap<u32, u64> {
+    Default::default()
+}
+
+pub fn umask() -> u32 {
+    0
+}
+
+pub fn set_umask(_command: &mut Command, _mask: u32) {}
+
+pub fn has_kindred_owner(_file: &Metadata, _directory: &Path) -> bool {
+    true
 }
 
 /// A named pipe that is opened as a file has no timeout.
@@ -171,21 +220,22 @@ pub fn kill_peer(_socket: &ClientSocket) -> io::Result<u32> {
 pub struct Listener {
     next: NamedPipeServer,
     name: String,
-    path: PathBuf,
+    rendezvous: Rendezvous,
 }
 
 impl Listener {
     /// By default, only its owner and administrators can write to a named pipe.
-    pub fn bind(path: &Path) -> io::Result<Self> {
+    pub fn bind(runtime: &str) -> io::Result<Self> {
+        let rendezvous = Rendezvous::claim(pipe_file(runtime)?)?;
         let name = format!(r"\\.\pipe\toolspan-{}", id::random(26));
         let next = ServerOptions::new()
             .first_pipe_instance(true)
             .create(&name)?;
-        std::fs::write(path, &name)?;
+        std::fs::write(pipe_file(runtime)?, &name)?;
         Ok(Self {
             next,
             name,
-            path: path.into(),
+            rendezvous,
         })
     }
 
@@ -198,11 +248,7 @@ impl Listener {
     }
 
     pub fn is_reachable(&self) -> bool {
-        self.path.exists()
-    }
-
-    pub fn withdraw(&self) {
-        let _ = std::fs::remove_file(&self.path);
+        self.rendezvous.is_reachable()
     }
 }
 

@@ -18,7 +18,7 @@ use session::Session;
 use toolspan::{Route, Toolspan};
 
 use crate::api::{
-    Caller, Code, Error, Events, Inspect, Next, Report, Request, Restart, Result, Status,
+    Caller, Code, Error, Events, Inspect, Next, Operation, Report, Request, Result, Status,
 };
 use crate::catalog::{Catalog, Need, Rules};
 use crate::client::{Failure, Outgoing, Permit, Response};
@@ -85,7 +85,9 @@ impl Remote {
     /// Has the remote answer a whole request, if it can. Returns `None` if we must answer it.
     pub async fn forward(&self, request: &Request) -> Result<Option<Report>> {
         match request {
-            Request::Restart(restart) => return self.restart(restart).await.map(Some),
+            Request::Restart(operation) | Request::Stop(operation) => {
+                return self.operate(request, operation).await.map(Some);
+            }
             Request::Run(_) | Request::Read { .. } | Request::Wait { .. } => return Ok(None),
             // Saved results stay on this machine.
             Request::Inspect(Inspect {
@@ -218,7 +220,8 @@ impl Remote {
         }
     }
 
-    async fn restart(&self, restart: &Restart) -> Result<Report> {
+    /// Has the remote restart or stop instances.
+    async fn operate(&self, request: &Request, operation: &Operation) -> Result<Report> {
         let target = &self.rest.target;
         if target.origin == Origin::Url {
             return Err(
@@ -234,7 +237,7 @@ impl Remote {
             .ok_or_else(rest::cannot_restart)?;
         let is_nearby = is_loopback(&target.url)
             && url::Url::parse(&identity.external_url).is_ok_and(|url| is_loopback(&url));
-        if !is_nearby && !restart.confirm_non_loopback {
+        if !is_nearby && !operation.confirm_non_loopback {
             return Err(Code::MutationConfirmationRequired
                 .because(
                     "This runtime serves other machines, and a restart can interrupt their calls.",
@@ -242,14 +245,17 @@ impl Remote {
                 .advice("Add --confirm-non-loopback to go ahead."));
         }
         if !identity.is_toolspan() {
-            return self.one_mcp.restart(restart, &identity).await;
+            if matches!(request, Request::Stop(_)) {
+                let error =
+                    Code::CapabilityOperationUnsupported.because("1MCP cannot stop a backend.");
+                return Err(
+                    error.advice("Use `toolspan mcp restart`, or disable it where it runs.")
+                );
+            }
+            return self.one_mcp.restart(operation, &identity).await;
         }
         match self.kind().await? {
-            Kind::Toolspan(Route::Rest) => {
-                self.toolspan(Route::Rest)
-                    .query(&Request::Restart(restart.clone()))
-                    .await
-            }
+            Kind::Toolspan(Route::Rest) => self.toolspan(Route::Rest).query(request).await,
             _ => Err(rest::cannot_restart()),
         }
     }

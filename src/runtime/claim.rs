@@ -1,54 +1,44 @@
-//! The right to be a config's one runtime.
+//! The right to be the one runtime of a config, for the callers that are confined as this process
+//! is.
 
-use std::fs::File;
+use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
 use super::connect;
-use crate::api::{Error, Result};
+use super::protocol::{out_of_reach, runtime_name};
+use crate::api::{Code, Result};
 use crate::config::Paths;
 use crate::limits;
-use crate::os::{self, Listener, files};
+use crate::os::Listener;
 
-/// Only its holder may touch the socket.
-pub struct Claim {
-    lock: Option<File>,
-    pub(super) listener: Listener,
+/// Starts listening for commands. Returns `None` if another runtime already does.
+pub fn take(paths: &Paths) -> Result<Option<Listener>> {
+    match Listener::bind(&runtime_name(paths)?) {
+        Ok(listener) => Ok(Some(listener)),
+        Err(error) if error.kind() == ErrorKind::AddrInUse => Ok(None),
+        Err(error) => Err(out_of_reach(error)),
+    }
 }
 
-impl Claim {
-    /// Takes the claim. Returns `None` if another process holds it.
-    pub fn take(paths: &Paths) -> Result<Option<Self>> {
-        let lock = files::lock_file(&paths.runtime_key())?;
-        let socket = os::socket_path(&paths.runtime_key())?;
-        if lock.try_lock().is_err() {
-            return Ok(None);
-        }
-        let listener =
-            Listener::bind(&socket).map_err(|error| Error::file("listen on", &socket, error))?;
-        Ok(Some(Self {
-            lock: Some(lock),
-            listener,
-        }))
+/// Takes the place of a runtime that started itself.
+/// A second `serve` is a replica and does without, as does one whose sandbox forbids the socket.
+pub async fn take_over(paths: &Paths) -> Result<Option<Listener>> {
+    match displace(paths).await {
+        Err(error) if error.code == Code::RuntimeOutOfReach => Ok(None),
+        outcome => outcome,
     }
+}
 
-    /// Lets the next runtime start while this one finishes its calls.
-    pub fn unlock(&mut self) {
-        self.lock = None;
-    }
-
-    /// Takes it from a runtime that started itself.
-    /// A second `serve` is a replica, and does without.
-    pub async fn take_over(paths: &Paths) -> Result<Option<Self>> {
-        let start = Instant::now();
-        while start.elapsed() < limits::DRAIN_TIME * 2 {
-            if let Some(claim) = Self::take(paths)? {
-                return Ok(Some(claim));
-            }
-            if connect::ask_to_yield(paths)?.is_some_and(|holder| holder.serving.is_some()) {
-                break;
-            }
-            tokio::time::sleep(Duration::from_millis(10)).await;
+async fn displace(paths: &Paths) -> Result<Option<Listener>> {
+    let start = Instant::now();
+    while start.elapsed() < limits::DRAIN_TIME * 2 {
+        if let Some(listener) = take(paths)? {
+            return Ok(Some(listener));
         }
-        Ok(None)
+        if connect::ask_to_yield(paths)?.is_some_and(|holder| holder.serving.is_some()) {
+            break;
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
     }
+    Ok(None)
 }

@@ -5,13 +5,13 @@ use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use super::logging::{self, LEVEL_VARIABLE, Level};
-use super::protocol::{Build, Command, HEARTBEAT, Info, Note};
+use super::protocol::{Build, Command, HEARTBEAT, Info, Note, out_of_reach, runtime_name};
 use crate::api::{Caller, Code, Delivery, Error, Question, Reply, Request, Result, ToolResult};
 use crate::config::{self, Paths};
 use crate::json::{Json, Object};
 use crate::limits;
 use crate::mcp::{self, Ledger};
-use crate::os::{self, ClientSocket, OwnStreams};
+use crate::os::{self, ClientSocket, Confinement, OwnStreams};
 
 /// A large result takes few reads, and a small one touches only the first page.
 const READ_SIZE: usize = 120 << 10;
@@ -28,12 +28,15 @@ enum Lost {
     Closed,
     /// The runtime is there, but has said nothing for too long.
     Stalled,
+    /// The runtime will not serve this process, or its sandbox will not let it speak.
+    Refused,
 }
 
 impl From<io::Error> for Lost {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             ErrorKind::WouldBlock | ErrorKind::TimedOut => Self::Stalled,
+            ErrorKind::PermissionDenied => Self::Refused,
             _ => Self::Closed,
         }
     }
@@ -45,6 +48,7 @@ impl From<Lost> for Error {
             Lost::Closed => Code::TransportError
                 .because("The runtime stopped before it answered.")
                 .command("serve --status"),
+            Lost::Refused => out_of_reach("the two are confined differently"),
             Lost::Stalled => Code::LocalRuntimeUnavailable
                 .because("The runtime is not responding.")
                 .command("serve --stop"),
@@ -57,8 +61,21 @@ struct Connection(BufReader<ClientSocket>);
 impl Connection {
     /// Connects to the runtime, if there is one. It may then stay silent for up to `timeout`.
     fn open(paths: &Paths, timeout: Duration) -> Result<Option<Self>> {
-        let Ok(socket) = os::connect(&os::socket_path(&paths.runtime_key())?) else {
-            return Ok(None);
+        let socket = match os::connect(&runtime_name(paths)?) {
+            Ok(socket) => socket,
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::NotFound | ErrorKind::ConnectionRefused
+                ) =>
+            {
+                return Ok(None);
+            }
+            // On Windows, a pipe is busy until the runtime has made the next one.
+            Err(error) if cfg!(windows) && error.kind() != ErrorKind::PermissionDenied => {
+                return Ok(None);
+            }
+            Err(error) => return Err(out_of_reach(error)),
         };
         os::set_timeout(&socket, Some(timeout));
         Ok(Some(Self(BufReader::with_capacity(READ_SIZE, socket))))
@@ -67,7 +84,13 @@ impl Connection {
     /// Sends a command once the runtime has greeted us. If this fails, it will never be acted on.
     fn send(&mut self, command: &Command) -> Result<(), Lost> {
         let opening = format!("{}\n{}\n", Json::of(&Build::own()), Json::of(command));
-        self.line()?;
+        // Anybody can listen under a runtime's name, and the command holds the caller's variables.
+        let is_ours = Confinement::own().is_ok_and(|own| own.admits_runtime(self.0.get_ref()));
+        // A runtime that is just ending fails that check too, but sends no greeting.
+        let greeting = serde_json::from_slice(&self.line()?);
+        if !is_ours || !matches!(greeting, Ok(Note::Alive)) {
+            return Err(Lost::Refused);
+        }
         Ok(self.0.get_mut().write_all(opening.as_bytes())?)
     }
 
@@ -95,7 +118,7 @@ impl Connection {
         match self.send(command).and_then(|()| self.note()) {
             Ok(Note::Status(info)) => Ok(Some(info)),
             Ok(_) | Err(Lost::Closed) => Ok(None),
-            Err(Lost::Stalled) => Err(Lost::Stalled),
+            Err(lost) => Err(lost),
         }
     }
 
@@ -121,7 +144,7 @@ impl Connection {
                         ToolResult(Object::parse(self.line()?.into()).ok_or(Lost::Closed)?);
                     return Ok(Ok(Reply::Output(output)));
                 }
-                Note::Alive | Note::Ready | Note::Status(_) | Note::Retry => {
+                Note::Alive | Note::Refused | Note::Ready | Note::Status(_) | Note::Retry => {
                     return Err(Lost::Closed);
                 }
             }
@@ -140,7 +163,7 @@ fn deliver(
 ) -> Result<(Connection, Result<Note, Lost>)> {
     let start = Instant::now();
     let mut child = None::<Child>;
-    // A runtime that is stopping keeps its lock until its calls have drained.
+    // A runtime that is stopping keeps its name until its calls have drained.
     while start.elapsed() < limits::DRAIN_TIME * 2 {
         if let Some(mut connection) = Connection::open(paths, timeout)? {
             match connection.send(command) {
@@ -149,13 +172,16 @@ fn deliver(
                     note => return Ok((connection, note)),
                 },
                 Err(Lost::Closed) => {}
-                Err(Lost::Stalled) => return Err(Lost::Stalled.into()),
+                Err(lost) => return Err(lost.into()),
             }
         } else {
             match child.as_mut().map(Child::try_wait) {
                 Some(Ok(None)) => {}
+                Some(Ok(Some(status))) if !status.success() && os::is_sandboxed() => {
+                    return Err(out_of_reach("none can be started in it"));
+                }
                 Some(Ok(Some(status))) if !status.success() => break,
-                // One that lost the race for the lock leaves quietly.
+                // One that lost the race for the name leaves quietly.
                 // The winner may have left since.
                 _ => child = Some(spawn(paths)?),
             }
@@ -195,6 +221,9 @@ fn spawn(paths: &Paths) -> Result<Child> {
             .spawn()
     };
     start().map_err(|error: io::Error| {
+        if os::is_sandboxed() {
+            return out_of_reach(error);
+        }
         Code::LocalRuntimeUnavailable
             .because(format!("The runtime cannot be started: {error}."))
             .advice("Pass --no-runtime.")
@@ -204,8 +233,8 @@ fn spawn(paths: &Paths) -> Result<Child> {
 /// Has the runtime answer one request.
 pub fn ask(
     paths: &Paths,
-    caller: Caller,
-    request: Request,
+    caller: &Caller,
+    request: &Request,
     watcher: &mut impl Watcher,
 ) -> Result<Reply> {
     let is_call = request.is_call();
@@ -221,7 +250,7 @@ pub fn ask(
         .timeout()
         .unwrap_or(Duration::MAX)
         .clamp(4 * HEARTBEAT, limits::RUNTIME_SILENCE);
-    let command = Command::Ask(caller, request.into());
+    let command = Command::Ask(caller.clone(), request.clone().into());
     let (mut connection, first) =
         deliver(paths, &command, timeout).map_err(|error| failed(error, Delivery::NotSent))?;
     first
@@ -232,7 +261,7 @@ pub fn ask(
 /// Has a runtime serve MCP on this process's streams, and the next one if that one goes.
 pub fn attach(
     paths: &Paths,
-    caller: Caller,
+    caller: &Caller,
     options: mcp::Options,
     streams: &OwnStreams,
 ) -> Result<()> {
@@ -240,7 +269,7 @@ pub fn attach(
         Error::failed(format!("No temporary file can be made: {error}."))
             .advice("Pass --no-runtime.")
     })?;
-    let command = Command::Attach(caller, options);
+    let command = Command::Attach(caller.clone(), options);
     loop {
         match deliver(paths, &command, limits::RUNTIME_SILENCE)? {
             (connection, Ok(Note::Ready)) => {
@@ -263,6 +292,14 @@ pub fn attach(
 /// Describes the runtime. Returns `None` if none is running.
 pub fn status(paths: &Paths) -> Result<Option<Info>> {
     manage(paths, &Command::Status)
+}
+
+/// Whether a runtime is running that this process can use.
+pub fn is_running(paths: &Paths) -> Result<bool> {
+    match status(paths) {
+        Err(error) if error.code == Code::RuntimeOutOfReach => Ok(false),
+        status => Ok(status?.is_some()),
+    }
 }
 
 /// Asks the runtime to make way. One that was started by `serve` says so and stays.
@@ -300,6 +337,11 @@ pub fn stop(paths: &Paths) -> Result<Stopped> {
         return Ok(Stopped::Nothing);
     };
     let status = connection.manage(&Command::Stop);
+    // A process that holds the name without being our runtime is not ours to kill.
+    let is_ours = Confinement::own().is_ok_and(|own| own.admits_runtime(connection.0.get_ref()));
+    if matches!(status, Err(Lost::Refused)) || (status.is_err() && !is_ours) {
+        return Err(Lost::Refused.into());
+    }
     os::set_timeout(connection.0.get_ref(), Some(limits::DRAIN_TIME * 3));
     // The runtime says nothing more, and the connection closes with its process.
     if let Ok(info) = status

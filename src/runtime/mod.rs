@@ -1,6 +1,6 @@
 //! The background process that keeps backends warm, and how commands find or start it.
 
-mod claim;
+pub mod claim;
 pub mod connect;
 mod conversation;
 mod log_line;
@@ -8,5 +8,4 @@ pub mod logging;
 mod protocol;
 pub mod server;
 
-pub use claim::Claim;
 pub use protocol::{Info, Serving};

@@ -7,17 +7,33 @@
 //! `Note::{Retry, Failed}` keep their shapes in every release. If the notes that answer
 //! `Command::Ask` change, it must change too, so that an older runtime refuses it.
 
-use std::path::PathBuf;
+use std::fmt::Display;
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Caller, Error, Output, Question, Report, Request};
+use crate::api::{Caller, Code, Environment, Error, Output, Question, Report, Request, Result};
+use crate::config::Paths;
 use crate::json::Json;
 use crate::mcp;
+use crate::os::Confinement;
 
 /// How often the runtime says that it is still working on a request.
 pub const HEARTBEAT: Duration = Duration::from_millis(250);
+
+/// Returns the name of the runtime for this config and this process's confinement.
+pub fn runtime_name(paths: &Paths) -> Result<String> {
+    let confinement = Confinement::own().map_err(out_of_reach)?;
+    Ok(paths.runtime_key() + &confinement.name())
+}
+
+pub fn out_of_reach(cause: impl Display) -> Error {
+    Code::RuntimeOutOfReach
+        .because(format!(
+            "This command's sandbox keeps it from the runtime: {cause}."
+        ))
+        .advice("Run it outside the sandbox.")
+}
 
 /// Identifies a binary. Builds are ordered from older to newer.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -64,6 +80,8 @@ pub enum Command {
 #[derive(Serialize, Deserialize)]
 pub enum Note {
     Alive,
+    /// Takes the place of the greeting, for a command that is not confined as the runtime is.
+    Refused,
     Waiting(String),
     Progress(Json),
     /// The next line from the command is the answer, or `null`.
@@ -83,7 +101,7 @@ pub struct Info {
     pub pid: u32,
     pub version: String,
     pub backends: usize,
-    pub serving: Option<Serving>,
+    pub serving: Option<Box<Serving>>,
 }
 
 /// A runtime that was started by `serve`, and how to start it again.
@@ -91,5 +109,5 @@ pub struct Info {
 pub struct Serving {
     pub url: String,
     pub arguments: Vec<String>,
-    pub directory: PathBuf,
+    pub environment: Environment,
 }

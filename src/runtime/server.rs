@@ -7,7 +7,6 @@ use tokio::io::AsyncReadExt;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::claim::Claim;
 use super::conversation::Conversation;
 use super::protocol::{Build, Command, Info, Note, Serving};
 use crate::api::{Caller, Code};
@@ -15,7 +14,8 @@ use crate::config::Paths;
 use crate::engine::Engine;
 use crate::limits;
 use crate::mcp::{self, Face};
-use crate::os::{self, Socket};
+use crate::os::{self, Confinement, Fellows, Listener, Socket};
+use crate::sync::in_background;
 
 /// How long a runtime that started itself stays with no client and no backend.
 const UNUSED_TIME: Duration = Duration::from_secs(300);
@@ -46,7 +46,7 @@ enum Ending {
 impl Runtime {
     pub fn new(paths: &Paths, serving: Option<Serving>) -> Arc<Self> {
         os::raise_descriptor_limit();
-        let engine = Engine::local(paths);
+        let engine = Engine::of_runtime(paths);
         Arc::new(Self {
             face: Face::new(engine),
             leaving: CancellationToken::new(),
@@ -67,12 +67,12 @@ impl Runtime {
             pid: std::process::id(),
             version: crate::VERSION.into(),
             backends: self.face.engine.running_backends(),
-            serving: self.serving.clone(),
+            serving: self.serving.clone().map(Box::new),
         }
     }
 
     /// Serves until it is stopped, replaced or unused, and then stops the backends.
-    pub async fn run(self: &Arc<Self>, mut claim: Option<Claim>) {
+    pub async fn run(self: &Arc<Self>, mut listener: Option<Listener>) {
         tracing::info!(
             pid = std::process::id(),
             version = crate::VERSION,
@@ -84,7 +84,7 @@ impl Runtime {
             () = &mut signal => false,
             () = self.leaving.cancelled() => false,
             () = self.until_unused() => false,
-            () = self.accept(claim.as_mut()) => true,
+            () = self.accept(listener.as_mut()) => true,
         };
         self.leave(if is_swept_away {
             Ending::Yield
@@ -92,14 +92,8 @@ impl Runtime {
             Ending::Stop
         });
         let ending = self.ending.get().copied();
-        if let Some(claim) = &mut claim {
-            // A socket that is there after a sweep belongs to the next runtime.
-            if !is_swept_away {
-                claim.listener.withdraw();
-            }
-            if ending == Some(Ending::Yield) {
-                claim.unlock();
-            }
+        if ending == Some(Ending::Yield) {
+            listener = None;
         }
 
         let drained = async {
@@ -117,7 +111,7 @@ impl Runtime {
         tokio::select! {
             () = drained => {}
             () = cut_short, if ending == Some(Ending::Stop) => {}
-            () = self.accept(claim.as_mut()) => {}
+            () = self.accept(listener.as_mut()) => {}
             () = os::stop_signal() => {}
         }
         self.face.engine.shut_down().await;
@@ -125,8 +119,8 @@ impl Runtime {
     }
 
     /// Accepts commands. Returns only if the socket has been removed, so that none can reach us.
-    async fn accept(self: &Arc<Self>, claim: Option<&mut Claim>) {
-        let Some(Claim { listener, .. }) = claim else {
+    async fn accept(self: &Arc<Self>, listener: Option<&mut Listener>) {
+        let Some(listener) = listener else {
             return std::future::pending().await;
         };
         loop {
@@ -149,7 +143,11 @@ impl Runtime {
     }
 
     async fn serve_command(self: Arc<Self>, mut socket: Socket) -> Option<()> {
+        let is_admitted = Confinement::own().is_ok_and(|own| own.admits_command(&socket));
         let mut conversation = Conversation::new(&mut socket);
+        if !is_admitted {
+            return conversation.send(Note::Refused).await;
+        }
         conversation.send(Note::Alive).await?;
         let build: Build = conversation.receive().await??;
         let command = conversation.receive().await?;
@@ -208,6 +206,7 @@ impl Runtime {
         options: mcp::Options,
     ) -> Option<()> {
         let (streams, ledger, mut lender) = os::borrow_streams(socket).await.ok()?;
+        let environment = caller.environment.clone();
         let serving = mcp::stdio::serve(
             self.face.clone(),
             caller,
@@ -218,9 +217,11 @@ impl Runtime {
         );
         tokio::select! {
             biased;
-            _ = lender.read_u8() => None,
-            () = serving => Some(()),
+            _ = lender.read_u8() => {}
+            () = serving => {}
         }
+        self.face.engine.end_session(&environment.session);
+        Some(())
     }
 
     /// Whether a command started this runtime for itself, as opposed to `serve`.
@@ -228,17 +229,29 @@ impl Runtime {
         self.serving.is_none()
     }
 
-    /// Returns once an on-demand runtime has long had no work, or its config's folder is gone.
+    /// Returns once an on-demand runtime has long had no work, or nobody can call it any more,
+    /// because its config's folder is gone or its sandbox is empty.
     async fn until_unused(&self) {
         if !self.is_on_demand() {
             return std::future::pending().await;
         }
         let engine = &self.face.engine;
         let mut last_use = Instant::now();
+        let mut fellows = os::is_sandboxed().then(Fellows::default);
+        // Whoever made a sandbox may be waiting for everything in it to end.
+        let pause = Duration::from_millis(if fellows.is_some() { 100 } else { 1000 });
         while last_use.elapsed() < UNUSED_TIME {
-            tokio::time::sleep(Duration::from_secs(1)).await;
+            tokio::time::sleep(pause).await;
             if engine.running_backends() > 0 || !self.clients.is_empty() {
                 last_use = Instant::now();
+            }
+            if self.clients.is_empty()
+                && let Some(mut watched) = fellows.take()
+            {
+                fellows = in_background(|| watched.remain().then_some(watched)).await;
+                if fellows.is_none() {
+                    return;
+                }
             }
             let Paths { home, file, .. } = engine.paths();
             if self.clients.is_empty() && !home.exists() && !file.exists() {

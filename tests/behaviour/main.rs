@@ -29,8 +29,15 @@ mod properties;
 mod remote;
 mod run;
 mod runtime;
+#[cfg(target_os = "linux")]
+mod sandboxes;
 mod saved;
+mod scopes;
 mod search;
+mod secret_spellings;
 mod setup;
 mod soak;
+mod stale_catalogs;
 mod stalls;
+mod typed_paths;
+mod untrusted;

@@ -196,3 +196,22 @@ fn a_refused_authorization_header_is_reported_as_such() {
         .run("run demo/counter")
         .fails(3, "refused our credentials");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_refresh_token_is_not_spent_where_its_successor_cannot_be_stored() {
+    let (sandbox, backend) = logged_in();
+    expire_tokens(&backend);
+    // The second leaves the folder writable, and so lets a lock be made.
+    for path in [".config", ".config/toolspan/credentials.json"] {
+        let read_only = format!("mount -o bind,ro {0} {0}", sandbox.path(path));
+        let Some(mut command) = sandbox.confined(&read_only, "run demo/counter") else {
+            return;
+        };
+        sandbox
+            .finish(command.spawn().unwrap())
+            .fails(1, "credentials.json");
+    }
+    assert_eq!(sandbox.count("refresh_token"), 0);
+    assert_eq!(sandbox.ok("run demo/counter"), "2");
+}

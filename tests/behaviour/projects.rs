@@ -146,8 +146,10 @@ fn the_clients_of_a_project_share_a_templates_instance() {
 #[test]
 fn a_template_can_give_each_client_an_instance_up_to_a_limit() {
     let sandbox = template_with(json!({ "template": { "perClient": true, "maxInstances": 2 } }));
-    assert_eq!(count_as_a_new_client(&sandbox), "1");
-    assert_eq!(count_as_a_new_client(&sandbox), "1");
+    let mut clients = [McpClient::new(&sandbox, ""), McpClient::new(&sandbox, "")];
+    for client in &mut clients {
+        assert_eq!(client.run("demo/counter", json!({})), "1");
+    }
     assert_has(count_as_a_new_client(&sandbox), "limit of 2 live instances");
 }
 

@@ -4,8 +4,8 @@ use rustix::process::Signal;
 
 use crate::support::*;
 
-const REPLACED: &str = "toolspan: The runtime has been replaced since your last call, \
-    so any state that the servers held is gone.";
+const REPLACED: &str = "toolspan: Server `demo` has been started again since your last call, \
+    so any state that it held is gone.";
 
 /// The process id of the backend that started first.
 fn first_backend_pid(sandbox: &Sandbox) -> u64 {
@@ -200,7 +200,7 @@ fn an_edited_server_is_replaced_on_the_next_request() {
     let output = sandbox.run("run with_env/counter");
     assert_has(
         &output.stderr,
-        "toolspan: Server `with_env` has been started again",
+        "toolspan: Server `with_env` runs with another command",
     );
     assert_eq!(output.ok(), "1");
     eventually("the old process ended", || !is_running(old));
@@ -356,10 +356,7 @@ fn an_mcp_session_carries_on_after_a_kill_and_replays_nothing() {
     let sandbox = Sandbox::with(&[]);
     let mut client = kill_during_an_mcp_call(&sandbox);
     let _error = client.receive();
-    assert_eq!(
-        client.run("demo/counter", json!({})),
-        format!("1\n{REPLACED}")
-    );
+    assert_eq!(client.run("demo/counter", json!({})), "1");
     assert_eq!(client.run("demo/counter", json!({})), "2");
     let calls = Value::from(sandbox.events("call"));
     assert_eq!(column(&calls, "tool"), ["sleep", "counter", "counter"]);

@@ -27,6 +27,12 @@ pub struct Options {
     /// Serve this many numbered tools
     #[arg(long)]
     tools: Option<usize>,
+    /// Say that each list of tools stays true for this many milliseconds
+    #[arg(long)]
+    ttl: Option<u64>,
+    /// Exit unless this file can be locked
+    #[arg(long)]
+    lock: Option<PathBuf>,
     #[arg(long)]
     page_size: Option<usize>,
     #[arg(long)]
@@ -95,7 +101,17 @@ pub fn serve(options: Options) {
             .ok()
             .map(|child| child.id());
     }
-    server.journal(json!({ "event": "start", "grandchild": grandchild }));
+    let cwd = std::env::current_dir().ok();
+    server.journal(json!({ "event": "start", "grandchild": grandchild, "cwd": cwd }));
+    let lock = server
+        .options
+        .lock
+        .as_ref()
+        .map(|path| std::fs::File::create(path).unwrap());
+    if lock.as_ref().is_some_and(|file| file.try_lock().is_err()) {
+        eprintln!("IO Error: Could not set lock on file");
+        std::process::exit(1);
+    }
     if server.options.say {
         eprintln!("{}", std::env::var("SAY").unwrap_or_default());
     }

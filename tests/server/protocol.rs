@@ -80,9 +80,11 @@ pub struct Server {
 
 impl Server {
     pub fn new(options: Options) -> Self {
-        let catalog: Value = options.catalog.as_ref().map_or(Value::Null, |file| {
-            serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap()
-        });
+        let catalog: Value = match options.catalog.as_ref().map(std::fs::read) {
+            Some(Ok(bytes)) => serde_json::from_slice(&bytes).unwrap(),
+            // A relative path may lead to a file in some directories only.
+            Some(Err(_)) | None => Value::Null,
+        };
         let mut tools = match (catalog["tools"].as_array(), options.tools) {
             (Some(tools), _) => tools.clone(),
             (_, Some(count)) => (0..count).map(tools::numbered).collect(),
@@ -241,6 +243,9 @@ impl Server {
         let size = self.options.page_size.unwrap_or(tools.len());
         let rows: Vec<_> = tools.iter().skip((number - 1) * size).take(size).collect();
         let mut page = json!({ "tools": rows });
+        if let Some(ttl) = self.options.ttl {
+            page["ttlMs"] = json!(ttl);
+        }
         if self.has(Fault::RepeatCursor) {
             page["nextCursor"] = json!("2");
         } else if self.has(Fault::EndlessPages) || number * size < tools.len() {

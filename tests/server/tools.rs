@@ -224,6 +224,10 @@ pub fn call(server: &Server, message: &Message, send: Send) -> Answer {
         }
         "counter" => text(&(server.counter.fetch_add(1, Ordering::Relaxed) + 1).to_string()),
         "ask" => ask(server, message, &arguments, send),
+        "write" => match std::fs::write(arguments["path"].as_str().unwrap(), "data") {
+            Ok(()) => text("written"),
+            Err(error) => Answer::Error(-32603, error.to_string()),
+        },
         "mutter" => {
             eprintln!("{given}");
             text("muttered")

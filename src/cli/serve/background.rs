@@ -1,15 +1,15 @@
 //! Runtimes that outlive the command that started them.
 
 use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Stdio;
 
-use crate::api::{Error, Result};
+use crate::api::{Environment, Error, Result};
 use crate::cli::console;
 use crate::cli::invocation::Invocation;
 use crate::config::Paths;
 use crate::os;
-use crate::runtime::Claim;
+use crate::runtime::claim;
 use crate::runtime::logging::{self, Level};
 use crate::runtime::server::Runtime;
 
@@ -24,16 +24,20 @@ pub fn own_arguments(invocation: &Invocation) -> Vec<String> {
     typed.chain(invocation.implied_arguments()).collect()
 }
 
-/// Starts `serve` as a process of its own, and prints its URL once it is listening.
-pub fn start(paths: &Paths, arguments: &[String], directory: &Path) -> Result<()> {
+/// Starts `serve` as a process of its own in `environment`, and prints its URL once it is
+/// listening.
+pub fn start(paths: &Paths, arguments: &[String], environment: &Environment) -> Result<()> {
     let log = logging::open_file(paths)?;
     let log_start = log.metadata().map_or(0, |file| file.len() as usize);
     let start = || {
         let mut command = os::own_command()?;
+        os::set_umask(&mut command, environment.umask);
         let mut child = os::outliving(&mut command)
             .args(arguments)
             .arg(DETACHED)
-            .current_dir(directory)
+            .current_dir(&environment.cwd)
+            .env_clear()
+            .envs(&environment.variables)
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(log)
@@ -68,9 +72,9 @@ pub fn on_demand(invocation: &Invocation, cache: PathBuf) -> Result<()> {
         ..invocation.paths.clone()
     };
     os::block_on(async {
-        if let Some(claim) = Claim::take(&paths)? {
+        if let Some(listener) = claim::take(&paths)? {
             let _logger = logging::start(&paths, Level::from_variable()?, std::io::stderr());
-            Runtime::new(&paths, None).run(Some(claim)).await;
+            Runtime::new(&paths, None).run(Some(listener)).await;
         }
         Ok(())
     })

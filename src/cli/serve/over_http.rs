@@ -7,7 +7,7 @@ use tokio::net::{TcpListener, TcpSocket};
 
 use super::args::ServeArgs;
 use super::background;
-use crate::api::{Environment, Error, Result};
+use crate::api::{Environment, Error, Result, Session};
 use crate::cli::console;
 use crate::cli::invocation::Invocation;
 use crate::config::store::Stored;
@@ -16,7 +16,7 @@ use crate::config::{self, Config, Serve};
 use crate::http::{self, Access, Sessions};
 use crate::runtime::logging::{self, Level};
 use crate::runtime::server::Runtime;
-use crate::runtime::{Claim, Serving};
+use crate::runtime::{Serving, claim};
 use crate::{limits, os};
 
 const DEFAULT_PORT: u16 = 3050;
@@ -39,6 +39,7 @@ pub fn serve(invocation: &Invocation, args: &ServeArgs) -> Result<()> {
     }
     let environment = Environment {
         project: None,
+        session: Session::Http("anonymous".into()),
         ..config::current_environment()?
     };
     os::block_on(async {
@@ -67,7 +68,7 @@ pub fn serve(invocation: &Invocation, args: &ServeArgs) -> Result<()> {
             Some(Serving {
                 url: url.clone(),
                 arguments: background::own_arguments(invocation),
-                directory: environment.cwd.clone(),
+                environment: environment.clone(),
             }),
         );
         let server = http::server(
@@ -77,9 +78,9 @@ pub fn serve(invocation: &Invocation, args: &ServeArgs) -> Result<()> {
             runtime.leaving.clone(),
         );
         runtime.clients.spawn(server.await?);
-        let claim = Claim::take_over(paths).await?;
+        let commands = claim::take_over(paths).await?;
         console::print(&url)?;
-        runtime.run(claim).await;
+        runtime.run(commands).await;
         Ok(())
     })
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::args::FaceArgs;
-use crate::api::{Caller, Error, Result};
-use crate::cli::invocation::{Destination, Invocation};
+use crate::api::{Caller, Code, Error, Result, Session};
+use crate::cli::console;
+use crate::cli::invocation::{Destination, Invocation, without_runtime};
 use crate::os::{self, OwnStreams};
 use crate::runtime::connect;
 use crate::runtime::logging::{self, Level};
@@ -14,14 +15,22 @@ use crate::{id, mcp};
 
 pub fn stdio(invocation: &Invocation, face: FaceArgs) -> Result<()> {
     let mut caller = invocation.caller()?;
-    Arc::make_mut(&mut caller.environment).client = Some(id::random(12));
+    Arc::make_mut(&mut caller.environment).session = Session::Stdio(id::random(12));
     let destination = invocation.destination()?;
     let streams = OwnStreams::new().map_err(Error::failed)?;
+    let options = face.into();
+    let serve_here = || os::block_on(in_process(invocation, caller.clone(), options, &streams));
     let served = match destination {
-        Destination::Runtime => connect::attach(&invocation.paths, caller, face.into(), &streams),
-        Destination::InProcess | Destination::Remote(_) => {
-            os::block_on(in_process(invocation, caller, face.into(), &streams))
+        Destination::Runtime => {
+            match connect::attach(&invocation.paths, &caller, options, &streams) {
+                Err(error) if error.code == Code::RuntimeOutOfReach => {
+                    console::note(&format!("toolspan: {}", without_runtime(&error)));
+                    serve_here()
+                }
+                served => served,
+            }
         }
+        Destination::InProcess | Destination::Remote(_) => serve_here(),
     };
     streams.finish();
     served

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use serde_json::{Map, Value, json};
 
-use crate::api::{Caller, Code, Error, Reply, Request, Restriction, Result, Selector};
+use crate::api::{Caller, Code, Error, Reply, Request, Restriction, Result, Scope, Selector};
 use crate::cli::invocation::{Invocation, ask_in_process};
 use crate::cli::{console, doctor};
 use crate::config::edit::{self, Change};
+use crate::config::scopes::Choice;
 use crate::config::variables::{self, Syntax};
 use crate::config::{self, Config, Document, Paths, dialect};
 use crate::engine::Engine;
@@ -28,6 +29,9 @@ pub struct AddArgs {
     /// Where it runs, which makes one instance serve every project
     #[arg(long, value_name = "DIR")]
     cwd: Option<String>,
+    /// Who shares an instance [default: what suits the server, or else project]
+    #[arg(long)]
+    scope: Option<Scope>,
     /// Add it without trying it
     #[arg(long)]
     no_check: bool,
@@ -43,7 +47,10 @@ pub fn add(invocation: &Invocation, args: &AddArgs) -> Result<()> {
         return Err(Error::usage(format!("`{name}` cannot be a server's name."))
             .advice("Choose one without `/`, a leading `@` or surrounding spaces."));
     }
-    let entry = new_entry(invocation, args)?;
+    let mut entry = new_entry(invocation, args)?;
+    let fields = entry.as_object_mut().expect("an entry is an object");
+    let scope = Choice::of(fields, Choice::DEFAULT);
+    scope.apply(fields);
     let plan = |document: &Document| {
         if Config::from(document, None)?.servers.contains_key(name) {
             return Err(Error::usage(format!("There is already a server `{name}`."))
@@ -61,7 +68,7 @@ pub fn add(invocation: &Invocation, args: &AddArgs) -> Result<()> {
     };
     edit::apply(&paths.file, plan)?;
     console::print(&format!(
-        "Added {name} to {}.{verdict}",
+        "Added {name} to {}.{verdict}\n  {scope}",
         paths.file.display()
     ))
 }
@@ -89,6 +96,7 @@ fn new_entry(invocation: &Invocation, args: &AddArgs) -> Result<Value> {
             .command("mcp add --help"));
         }
     };
+    entry["scope"] = json!(args.scope);
     entry["tags"] = invocation
         .flags
         .tags

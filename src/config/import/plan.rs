@@ -10,6 +10,7 @@ use crate::api::{Error, Result, ServerType};
 use crate::config::clients::ClientApp;
 use crate::config::dialect::{self, Found};
 use crate::config::edit::{self, Change};
+use crate::config::scopes::{self, Choice};
 use crate::config::variables::{self, Reference, Syntax};
 use crate::config::{Config, Document, Entry, Paths, keys};
 
@@ -21,6 +22,9 @@ const SKIPPED_KEYS: [&str; 5] = [
     "publishedInstructionTemplates",
     "activeInstructionTemplate",
 ];
+
+/// The config of the one client that has no projects.
+const CLAUDE_DESKTOP_FILE: &str = "claude_desktop_config.json";
 
 /// An import that has been worked out but not yet written.
 pub struct Plan<'a> {
@@ -185,6 +189,13 @@ impl<'a> Plan<'a> {
             source.project.as_deref()
         };
         anchor_paths(&mut fields, &source.path, project);
+        let fallback = if source.path.ends_with(CLAUDE_DESKTOP_FILE) {
+            Choice::WITHOUT_PROJECTS
+        } else {
+            Choice::DEFAULT
+        };
+        let scope = Choice::of(&fields, fallback);
+        scope.apply(&mut fields);
         let fields = Value::Object(fields);
 
         if runs_toolspan(&fields) {
@@ -196,6 +207,7 @@ impl<'a> Plan<'a> {
         }
         let name = self.free_name(&found.name, &source.label());
         let description = describe_addition(&name, found, &fields, &dropped);
+        let description = format!("{description}\n    {scope}");
         let section = match found.kind {
             ServerType::Template => "mcpTemplates",
             ServerType::External => "mcpServers",
@@ -291,6 +303,10 @@ fn launch_of(fields: &Value) -> Value {
         if keys::is_set(&fields[key]) {
             launch.insert(key.into(), fields[key].clone());
         }
+    }
+    // An import may have added this to one of the two.
+    if let Some(Value::Array(args)) = launch.get_mut("args") {
+        args.retain(|arg| arg != scopes::ISOLATED);
     }
     launch.into()
 }

@@ -1,24 +1,32 @@
 //! Linux and macOS.
 
+mod directory;
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
 mod memory;
 mod process;
 mod socket;
 mod streams;
 
-use std::fs::{self, DirBuilder, Metadata, OpenOptions};
+use std::fs::{self, Metadata, OpenOptions};
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
 use std::time::Duration;
 
+pub use directory::*;
+#[cfg(target_os = "linux")]
+pub use linux::*;
+#[cfg(target_os = "macos")]
+pub use macos::*;
 pub use memory::*;
 pub use process::*;
 use rustix::event::{PollFd, PollFlags, Timespec};
 pub use socket::*;
 pub use streams::*;
-
-use crate::api::{Code, Error, Result};
 
 /// The variables that every child inherits, so that it can find programs and its user's home.
 pub const BASE_VARIABLES: &[&str] = &[
@@ -30,36 +38,6 @@ pub const BROWSER_COMMAND: &[&str] = if cfg!(target_os = "macos") {
 } else {
     &["xdg-open"]
 };
-
-/// Returns the private directory for sockets and locks, creating it if need be.
-///
-/// It ignores `XDG_RUNTIME_DIR` and `TMPDIR`. MCP clients strip those from their children, which
-/// would then find another runtime than the shell does.
-pub fn runtime_dir() -> Result<PathBuf> {
-    let user = rustix::process::geteuid().as_raw();
-    let path = PathBuf::from(format!("/tmp/toolspan-{user}"));
-    let found = fs::symlink_metadata(&path).or_else(|_| {
-        private_dir_builder().recursive(true).create(&path)?;
-        fs::symlink_metadata(&path)
-    });
-    let found = found.map_err(|error| Error::file("create", &path, error))?;
-    if !found.is_dir() || found.uid() != user || found.mode() & 0o077 != 0 {
-        let message = format!(
-            "{} is not a directory that only you can open.",
-            path.display()
-        );
-        return Err(Code::LocalRuntimeUnavailable
-            .because(message)
-            .advice("Remove it, or pass --no-runtime."));
-    }
-    Ok(path)
-}
-
-pub fn private_dir_builder() -> DirBuilder {
-    let mut builder = DirBuilder::new();
-    builder.mode(0o700);
-    builder
-}
 
 /// Makes a file that these options create readable by its owner alone.
 pub fn owner_only(options: &mut OpenOptions) -> &mut OpenOptions {
@@ -73,6 +51,13 @@ pub fn is_open_to_others(path: &Path) -> bool {
 /// Returns a number that changes when a file is replaced, even within one tick of the clock.
 pub fn file_identity(file: &Metadata) -> u64 {
     file.ino()
+}
+
+/// Whether a file in an ancestor of `directory` is the user's own, or else that of whoever owns
+/// `directory`. Anybody can put a file into a folder such as `/tmp`.
+pub fn has_kindred_owner(file: &Metadata, directory: &Path) -> bool {
+    file.uid() == rustix::process::geteuid().as_raw()
+        || fs::metadata(directory).is_ok_and(|directory| directory.uid() == file.uid())
 }
 
 pub fn host_name() -> String {

@@ -4,12 +4,14 @@ use std::collections::HashSet;
 use std::io::{self, BufRead, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{ChildStdin, Command, Stdio};
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
+use rustix::fs::Mode;
 use rustix::process::{self as os, Pid, Resource, Rlimit, Signal};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::limits;
 use crate::sync::lock;
 
 /// Returns a command that runs this program again, even if its file has been replaced since.
@@ -21,6 +23,30 @@ pub fn own_command() -> io::Result<Command> {
     let mut command = Command::new("/proc/self/exe");
     command.arg0("toolspan");
     Ok(command)
+}
+
+/// Returns the permissions that this process leaves out of the files that it creates.
+pub fn umask() -> u32 {
+    // It can only be read by setting it, so that is done once, and to a strict value.
+    static UMASK: LazyLock<Mode> = LazyLock::new(|| {
+        let own = os::umask(Mode::RWXG | Mode::RWXO);
+        os::umask(own);
+        own
+    });
+    UMASK.bits() as _
+}
+
+/// Gives a child this umask.
+pub fn set_umask(command: &mut Command, mask: u32) {
+    // A hook makes starting slower, so it is added only if it is needed.
+    if mask != umask() {
+        let set = move || {
+            os::umask(Mode::from_bits_truncate(mask as _));
+            Ok(())
+        };
+        // SAFETY: the hook makes one system call, which is safe between fork and exec.
+        unsafe { command.pre_exec(set) };
+    }
 }
 
 /// A child and every process that it starts. They are all killed when this is dropped, or when
@@ -155,7 +181,7 @@ fn open_descriptors() -> Vec<i32> {
 /// first.
 pub fn raise_descriptor_limit() {
     let Rlimit { current, maximum } = os::getrlimit(Resource::Nofile);
-    let wanted = maximum.unwrap_or(u64::MAX).min(8192);
+    let wanted = maximum.unwrap_or(u64::MAX).min(limits::OPEN_FILES);
     if current.is_some_and(|current| current < wanted) {
         let raised = Rlimit {
             current: Some(wanted),

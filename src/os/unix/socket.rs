@@ -2,23 +2,17 @@
 
 use std::io;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal};
 
-use crate::api::Result;
+#[cfg(target_os = "linux")]
+use super::linux::Address;
+#[cfg(target_os = "macos")]
+use super::macos::Address;
 
 pub type ClientSocket = UnixStream;
 pub type Socket = tokio::net::UnixStream;
-
-pub fn socket_path(key: &str) -> Result<PathBuf> {
-    Ok(super::runtime_dir()?.join(format!("{key}.sock")))
-}
-
-pub fn connect(path: &Path) -> io::Result<ClientSocket> {
-    UnixStream::connect(path)
-}
 
 /// Makes a read or write fail when it has waited this long. `None` waits for ever.
 pub fn set_timeout(socket: &ClientSocket, timeout: Option<Duration>) {
@@ -39,19 +33,20 @@ pub fn kill_peer(socket: &ClientSocket) -> io::Result<u32> {
     Ok(pid.as_raw_pid() as u32)
 }
 
+/// Dropping it frees its name for the next runtime.
 pub struct Listener {
     socket: tokio::net::UnixListener,
-    path: PathBuf,
+    address: Address,
 }
 
 impl Listener {
-    /// Listens at `path`, removing any socket that is already there. So only the holder of the
-    /// runtime's lock may call this.
-    pub fn bind(path: &Path) -> io::Result<Self> {
-        let _ = std::fs::remove_file(path);
+    /// Listens under `name`. It fails with `AddrInUse` if another process does.
+    pub fn bind(name: &str) -> io::Result<Self> {
+        let (address, socket) = Address::bind(name)?;
+        socket.set_nonblocking(true)?;
         Ok(Self {
-            socket: tokio::net::UnixListener::bind(path)?,
-            path: path.into(),
+            socket: tokio::net::UnixListener::from_std(socket)?,
+            address,
         })
     }
 
@@ -59,13 +54,8 @@ impl Listener {
         Ok(self.socket.accept().await?.0)
     }
 
-    /// Whether commands can still find the socket. A cleaner of temporary files may remove it.
+    /// Whether commands can still find it.
     pub fn is_reachable(&self) -> bool {
-        self.path.exists()
-    }
-
-    /// Stops new connections. Those already made can still be accepted.
-    pub fn withdraw(&self) {
-        let _ = std::fs::remove_file(&self.path);
+        self.address.is_reachable()
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::api::Api;
 use crate::api::{
-    Code, Error, InstanceRow, Instances, Next, Report, Restart, Result, ServerType, State, Status,
+    Code, Error, InstanceRow, Instances, Next, Operation, Report, Result, ServerType, State, Status,
 };
 use crate::catalog::Server;
 use crate::config::is_loopback;
@@ -20,7 +20,7 @@ const POLL_TIME: Duration = Duration::from_millis(250);
 /// How many times to ask again before giving up.
 const MOST_POLLS: usize = 120;
 
-pub(super) async fn restart(api: &Api, restart: &Restart, identity: &Identity) -> Result<Report> {
+pub(super) async fn restart(api: &Api, restart: &Operation, identity: &Identity) -> Result<Report> {
     check_can_restart(&api.rest).await?;
     let mut body = json!({ "targetName": restart.server, "confirmationFacts": {} });
     if restart.confirm_non_loopback {

@@ -12,7 +12,7 @@ use super::over_mcp::OverMcp;
 use super::rows::{definition_of, rows_of};
 use super::{ProjectProof, admin};
 use crate::api::{
-    Code, Error, Report, Restart, Result, ServerType, State, Status, Summary, ToolRef,
+    Code, Error, Operation, Report, Result, ServerType, State, Status, Summary, ToolRef,
 };
 use crate::catalog::{Listing, Need, Server, Tool, Tools};
 use crate::client::{Failure, PageWalk, Response};
@@ -47,7 +47,7 @@ impl OneMcp {
         }
     }
 
-    pub async fn restart(&self, restart: &Restart, identity: &Identity) -> Result<Report> {
+    pub async fn restart(&self, restart: &Operation, identity: &Identity) -> Result<Report> {
         admin::restart(&self.api, restart, identity).await
     }
 

@@ -69,7 +69,7 @@ struct Model {
 impl Model {
     async fn new(seed: u64) -> Self {
         let world = World::new(json!({})).await;
-        world.backend.state().is_stateless = seed % 3 == 0;
+        world.backend.state().is_stateless = seed.is_multiple_of(3);
         Self {
             seed,
             throws: 0,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use toolspan::api::{Environment, Restriction};
+use toolspan::api::{Environment, Restriction, Session};
 use toolspan::{Caller, Engine, Paths, Request, Running};
 
 use super::backend::Backend;
@@ -56,7 +56,8 @@ impl World {
             cwd: self.paths.home.clone(),
             project: None,
             variables: Default::default(),
-            client: None,
+            umask: 0o022,
+            session: Session::Shell(None),
         };
         Caller::local(environment, restriction).into()
     }

@@ -1,7 +1,7 @@
 //! A client of the stdio face that shows every message.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::process::{Child, ChildStdout, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 
 use super::{Sandbox, Value, json};
 
@@ -14,8 +14,12 @@ pub struct McpClient {
 
 impl McpClient {
     pub fn start(sandbox: &Sandbox, options: &str) -> Self {
-        let mut child = sandbox
-            .command(&format!("serve --transport stdio {options}"))
+        Self::of_command(&mut sandbox.command(&format!("serve --transport stdio {options}")))
+    }
+
+    /// Starts the face with this command, and makes no handshake.
+    pub fn of_command(command: &mut Command) -> Self {
+        let mut child = command
             .stdin(Stdio::piped())
             .stderr(Stdio::inherit())
             .spawn()

@@ -39,6 +39,12 @@ pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
     }
 }
 
+/// Says that this machine cannot run a test.
+pub fn not_tested(reason: &str) {
+    // Writing to the stream itself gets past the test harness, which hides `eprintln`.
+    let _ = writeln!(std::io::stderr(), "NOT TESTED: {reason}");
+}
+
 pub fn signal(pid: u64, signal: rustix::process::Signal) {
     let _ =
         rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal);
@@ -90,7 +96,11 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn empty() -> Self {
-        let directory = tempfile::tempdir().unwrap();
+        Self::within(&std::env::temp_dir())
+    }
+
+    pub fn within(parent: &Path) -> Self {
+        let directory = tempfile::tempdir_in(parent).unwrap();
         let home = directory.path().canonicalize().unwrap();
         let project = home.join("project");
         std::fs::create_dir_all(project.join(".git")).unwrap();
@@ -202,6 +212,32 @@ impl Sandbox {
         command
     }
 
+    /// Prepares a command that runs with mounts of its own, after the shell commands in `setup`.
+    /// Returns `None`, and says so, if this machine cannot make such a sandbox.
+    pub fn confined(&self, setup: &str, line: &str) -> Option<Command> {
+        self.unshared("--mount", &format!("{setup} && '{TOOLSPAN}' {line}"))
+    }
+
+    /// The same for a whole script, in the namespaces that `options` give to `unshare`.
+    pub fn unshared(&self, options: &str, script: &str) -> Option<Command> {
+        let unshare = |script: &str| {
+            let mut command = self.program("unshare");
+            if !rustix::process::geteuid().is_root() {
+                command.arg("--map-root-user");
+            }
+            command.args(options.split(' ')).args(["sh", "-c", script]);
+            command
+        };
+        if !unshare("true")
+            .output()
+            .is_ok_and(|output| output.status.success())
+        {
+            not_tested(&format!("`unshare {options}` does not work here"));
+            return None;
+        }
+        Some(unshare(script))
+    }
+
     pub fn run(&self, line: &str) -> Output {
         self.finish(self.command(line).spawn().unwrap())
     }
@@ -212,6 +248,17 @@ impl Sandbox {
         adjust: impl FnOnce(&mut Command) -> &mut Command,
     ) -> Output {
         self.finish(adjust(&mut self.command(line)).spawn().unwrap())
+    }
+
+    /// Creates a folder in the home directory. With `.git` as its last part, that makes a project.
+    pub fn folder(&self, relative: &str) -> PathBuf {
+        std::fs::create_dir_all(self.home.join(relative)).unwrap();
+        self.home.join(relative.trim_end_matches("/.git"))
+    }
+
+    /// Runs a command in another directory.
+    pub fn run_in(&self, directory: &Path, line: &str) -> Output {
+        self.run_with(line, |command| command.current_dir(directory))
     }
 
     pub fn pipe(&self, input: &str, line: &str) -> Output {

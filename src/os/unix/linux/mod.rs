@@ -1,0 +1,9 @@
+//! What only Linux offers: sockets without a file, and `/proc`.
+
+mod address;
+mod confinement;
+mod processes;
+
+pub use address::{Address, connect};
+pub use confinement::{Confinement, Fellows, is_sandboxed};
+pub use processes::tree_memory;
