@@ -17,6 +17,7 @@ mod payloads;
 mod peers;
 mod relevance;
 mod scale;
+mod sharing;
 mod shell;
 mod stdio;
 mod times;
@@ -57,6 +58,7 @@ enum Part {
     Http,
     Scale,
     Neighbours,
+    Sharing,
     Relevance,
     Baseline,
 }
@@ -87,6 +89,7 @@ fn main() {
             Part::Http => load::measure(&peers),
             Part::Scale => scale::measure(&options),
             Part::Neighbours => neighbours::measure(&options),
+            Part::Sharing => sharing::measure(),
             Part::Relevance => relevance::measure(&options),
             Part::Baseline => baseline::measure(&options),
         }

@@ -22,18 +22,28 @@ pub fn peak(pid: u32) -> String {
 
 /// The anonymous memory of a process and its helpers, which the system can neither share nor drop.
 pub fn private(pid: u32) -> f64 {
-    let threads = read_dir(format!("/proc/{pid}/task"))
+    of_tree(pid, "RssAnon:")
+}
+
+/// Adds up one figure for a process and its descendants, apart from the benchmark's own backend.
+pub fn of_tree(pid: u32, key: &str) -> f64 {
+    let mut total = megabytes(pid, key);
+    for thread in read_dir(format!("/proc/{pid}/task"))
         .into_iter()
         .flatten()
-        .flatten();
-    let children: String = threads
-        .filter_map(|thread| read_to_string(thread.path().join("children")).ok())
-        .collect();
-    let helpers = children
-        .split_whitespace()
-        .filter_map(|child| child.parse().ok())
-        .filter(|child| !is_backend(*child));
-    megabytes(pid, "RssAnon:") + helpers.map(private).sum::<f64>()
+        .flatten()
+    {
+        let children = read_to_string(thread.path().join("children")).unwrap_or_default();
+        for child in children
+            .split_whitespace()
+            .filter_map(|child| child.parse().ok())
+        {
+            if !is_backend(child) {
+                total += of_tree(child, key);
+            }
+        }
+    }
+    total
 }
 
 fn is_backend(pid: u32) -> bool {

@@ -14,24 +14,26 @@ pub struct Peers {
     pub one_mcp: Option<PathBuf>,
 }
 
+/// Returns the path of a program under `target/`, which `script` installs if it is not there yet.
+pub fn get(program: &str, script: &str) -> Option<PathBuf> {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("peers");
+    let path = folder.join(program);
+    if !path.exists() {
+        std::fs::create_dir_all(&folder).unwrap();
+        let _ = Command::new("sh")
+            .args(["-c", script])
+            .current_dir(&folder)
+            .stdout(Stdio::null())
+            .status();
+    }
+    path.exists().then_some(path).or_else(|| {
+        println!("{program} could not be installed, and is left out.");
+        None
+    })
+}
+
 impl Peers {
     pub fn install() -> Self {
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("peers");
-        let get = |program: &str, script: &str| {
-            let path = folder.join(program);
-            if !path.exists() {
-                std::fs::create_dir_all(&folder).unwrap();
-                let _ = Command::new("sh")
-                    .args(["-c", script])
-                    .current_dir(&folder)
-                    .stdout(Stdio::null())
-                    .status();
-            }
-            path.exists().then_some(path).or_else(|| {
-                println!("{program} could not be installed, and is left out.");
-                None
-            })
-        };
         let python = "python3 -m venv python && python/bin/pip install -q mcp-compressor==0.38.2 fastmcp==4.2.12";
         Self {
             mcporter: get(

@@ -24,11 +24,15 @@ class Home:
         options.setdefault("stdin", subprocess.DEVNULL)
         return subprocess.Popen(command, cwd=self.path, env=self.env | (env or {}), text=True, **options)
 
-    def attempt(self, *arguments):
-        options = {"cwd": self.path, "env": self.env, "stdin": subprocess.DEVNULL, "timeout": 120}
+    def attempt(self, *arguments, cwd=None):
+        options = {"cwd": cwd or self.path, "env": self.env, "stdin": subprocess.DEVNULL, "timeout": 120}
         return subprocess.run([TOOLSPAN, *arguments], capture_output=True, text=True, check=False, **options)
 
-    def run(self, *arguments):
-        done = self.attempt(*arguments)
+    def project(self, name):
+        subprocess.run(["git", "init", "-q", self.path / name], check=True)
+        return self.path / name
+
+    def run(self, *arguments, cwd=None):
+        done = self.attempt(*arguments, cwd=cwd)
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
