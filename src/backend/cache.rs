@@ -64,16 +64,12 @@ struct Record {
 }
 
 fn path(paths: &Paths, definition: &Definition) -> PathBuf {
+    let mut name = definition.catalog_key[..32].to_owned();
     // A server may see other files in a sandbox, and offer other tools for that.
-    let folder = if os::is_sandboxed() {
-        "sandboxed-catalogs"
-    } else {
-        "catalogs"
-    };
-    paths
-        .cache
-        .join(folder)
-        .join(format!("{}.json", &definition.catalog_key[..32]))
+    if os::is_sandboxed() {
+        name += &format!("-{:016x}", os::mounts_fingerprint());
+    }
+    paths.cache.join("catalogs").join(name + ".json")
 }
 
 /// Returns what is cached for a definition. A file that cannot be read counts as absent.

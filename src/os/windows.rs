@@ -187,6 +187,10 @@ pub fn is_sandboxed() -> bool {
     false
 }
 
+pub fn mounts_fingerprint() -> u64 {
+    0
+}
+
 #[derive(Default)]
 pub struct Fellows;
 

@@ -177,6 +177,7 @@ fn try_out(paths: &Paths, config: &str, name: &str) -> Result<String> {
             " It needs a login: run `toolspan mcp login {}`.",
             shell_word(name)
         )),
+        Err(error) if error.code == Code::TrustRequired => Err(error.noting("Nothing was added.")),
         Err(error) => {
             let message = error
                 .message

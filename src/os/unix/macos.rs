@@ -87,6 +87,10 @@ impl Confinement {
     }
 }
 
+pub fn mounts_fingerprint() -> u64 {
+    0
+}
+
 #[derive(Default)]
 pub struct Fellows;
 

@@ -210,6 +210,19 @@ pub fn is_sandboxed() -> bool {
     *IS_SANDBOXED
 }
 
+/// Returns a number that is the same in sandboxes with the same mounts, even in separate ones.
+pub fn mounts_fingerprint() -> u64 {
+    static FINGERPRINT: LazyLock<u64> = LazyLock::new(|| {
+        let table = read(std::process::id(), "mountinfo").unwrap_or_default();
+        // These fields say what is mounted, where and how. The ids before them are always new.
+        let mounts = table
+            .lines()
+            .flat_map(|line| line.split(' ').skip(3).take(3));
+        id::fingerprint(Vec::from_iter(mounts))
+    });
+    *FINGERPRINT
+}
+
 /// Whether a process only holds a sandbox open until all others in it have ended.
 fn is_sandbox_program(pid: u32) -> bool {
     read(pid, "comm").is_ok_and(|name| ["bwrap", "firejail", "nsjail"].contains(&name.trim()))

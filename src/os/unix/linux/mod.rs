@@ -5,5 +5,5 @@ mod confinement;
 mod processes;
 
 pub use address::{Address, connect};
-pub use confinement::{Confinement, Fellows, is_sandboxed};
+pub use confinement::{Confinement, Fellows, is_sandboxed, mounts_fingerprint};
 pub use processes::tree_memory;
