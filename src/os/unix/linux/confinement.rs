@@ -198,10 +198,11 @@ fn parent_of(pid: u32) -> Option<u32> {
 /// Whether this process is in a sandbox, as opposed to an ordinary system or container.
 pub fn is_sandboxed() -> bool {
     // Any user may read these of the first process, unlike its namespaces.
-    fn world(pid: u32) -> Option<(String, u64, String)> {
+    fn world(pid: u32) -> Option<(String, u64, String, String)> {
         let first_mount = read(pid, "mountinfo").ok()?.lines().next()?.to_owned();
         let network = fs::metadata(format!("/proc/{pid}/net/dev")).ok()?.ino();
-        Some((first_mount, network, filters_of(pid).ok()?))
+        let users = read(pid, "uid_map").unwrap_or_default();
+        Some((first_mount, network, users, filters_of(pid).ok()?))
     }
     static IS_SANDBOXED: LazyLock<bool> = LazyLock::new(|| {
         is_sandbox_program(1)
