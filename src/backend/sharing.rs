@@ -5,7 +5,7 @@ use std::path::Path;
 use super::pool::Pool;
 use super::resolved::Instance;
 use crate::api::Scope;
-use crate::config::{Definition, Role};
+use crate::config::{Definition, Role, holds_home};
 
 /// How servers say that another process has their file or port.
 const SIGNS_OF_A_LOCK: [&str; 7] = [
@@ -22,9 +22,7 @@ const SIGNS_OF_A_LOCK: [&str; 7] = [
 /// The home directory and its ancestors hold unrelated folders, so theirs do not count.
 pub fn running_above(pool: &Pool, own: &Definition) -> Option<Instance> {
     let own_place = own.place.as_ref()?;
-    let is_too_high = |place: &Path| {
-        place.parent().is_none() || std::env::home_dir().is_some_and(|home| home.starts_with(place))
-    };
+    let is_too_high = |place: &Path| place.parent().is_none() || holds_home(place);
     let mut above = Vec::new();
     for backend in pool.live_of(&own.server) {
         let definition = backend.snapshot().definition.clone();

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::process::Variables;
-use super::{Process, python};
+use super::{Process, holds_home, python};
 use crate::api::{Code, Result};
 
 /// The files by which a folder can make each of these programs run its code.
@@ -355,10 +355,9 @@ pub fn is_code(path: &Path) -> bool {
 
 /// Launchers look in the ancestors too. Those from the home directory up are the user's own.
 fn searched_folders(directory: &Path) -> impl Iterator<Item = &Path> {
-    let home = std::env::home_dir().unwrap_or_default();
     directory
         .ancestors()
-        .take_while(move |folder| !home.starts_with(folder))
+        .take_while(|folder| !holds_home(folder))
 }
 
 fn without_version(package: &str) -> &str {

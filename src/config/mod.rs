@@ -34,7 +34,7 @@ pub use document::Document;
 pub use entry::{Entry, OAuth, Protocol, TransportKind};
 pub use environment::{ambient, current_environment, own_variables};
 pub use file::{Config, Serve, Server, Settings};
-pub use paths::Paths;
+pub use paths::{Paths, holds_home};
 pub use process::Process;
 pub use resolver::Resolver;
 pub use secrets::{MASK, Secrets};

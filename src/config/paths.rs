@@ -99,3 +99,8 @@ pub fn anchored(path: &str, base: &Path) -> PathBuf {
         _ => base.join(path),
     }
 }
+
+/// Whether `folder` is the user's home directory or one of its ancestors.
+pub fn holds_home(folder: &Path) -> bool {
+    std::env::home_dir().is_some_and(|home| home.starts_with(folder))
+}

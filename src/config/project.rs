@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::store::Stored;
-use super::{Config, Document, Paths, keys};
+use super::{Config, Document, Paths, holds_home, keys};
 use crate::api::{Code, Environment, Result, Selector, Session};
 use crate::{id, os};
 
@@ -171,9 +171,8 @@ impl Stored for Trust {
 /// a config in it. The shell, on the other hand, goes wherever `cd` takes it.
 pub fn is_vouched_for(environment: &Environment, paths: &Paths) -> Result<bool> {
     let root = environment.directory();
-    let holds_home = std::env::home_dir().is_some_and(|home| home.starts_with(root));
     if !matches!(environment.session, Session::Shell(_))
-        || holds_home
+        || holds_home(root)
         || paths.file.starts_with(root)
     {
         return Ok(true);

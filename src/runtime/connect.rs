@@ -81,11 +81,16 @@ impl Connection {
         Ok(Some(Self(BufReader::with_capacity(READ_SIZE, socket))))
     }
 
+    /// Whether the process at the other end can be this caller's runtime.
+    fn is_ours(&self) -> bool {
+        Confinement::own().is_ok_and(|own| own.admits_runtime(self.0.get_ref()))
+    }
+
     /// Sends a command once the runtime has greeted us. If this fails, it will never be acted on.
     fn send(&mut self, command: &Command) -> Result<(), Lost> {
         let opening = format!("{}\n{}\n", Json::of(&Build::own()), Json::of(command));
         // Anybody can listen under a runtime's name, and the command holds the caller's variables.
-        let is_ours = Confinement::own().is_ok_and(|own| own.admits_runtime(self.0.get_ref()));
+        let is_ours = self.is_ours();
         // A runtime that is just ending fails that check too, but sends no greeting.
         let greeting = serde_json::from_slice(&self.line()?);
         if !is_ours || !matches!(greeting, Ok(Note::Alive)) {
@@ -338,7 +343,7 @@ pub fn stop(paths: &Paths) -> Result<Stopped> {
     };
     let status = connection.manage(&Command::Stop);
     // A process that holds the name without being our runtime is not ours to kill.
-    let is_ours = Confinement::own().is_ok_and(|own| own.admits_runtime(connection.0.get_ref()));
+    let is_ours = connection.is_ours();
     if matches!(status, Err(Lost::Refused)) || (status.is_err() && !is_ours) {
         return Err(Lost::Refused.into());
     }
